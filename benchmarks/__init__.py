@@ -1,0 +1,1 @@
+"""Times each operator beside its peers. Run `python -m benchmarks --help`."""

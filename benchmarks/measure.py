@@ -1,0 +1,171 @@
+"""Checks one case against its peers, then times them all in turns."""
+
+from __future__ import annotations
+
+import functools
+import os
+import statistics
+import sys
+import time
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import paddle_fused as pf
+from benchmarks.case import Case, Function, Operand
+from benchmarks.frameworks import Paddle, Torch, as_list, host_values, torch
+
+Framework = Paddle | Torch
+Timer = Callable[[], float]
+
+OURS = "ours"
+PEERS = ["Paddle", "PyTorch", "compile", "Liger", "QuACK", "cuBLASLt"]
+ROTATED_BYTES = 400_000_000  # several times a GPU's L2 cache
+
+
+@dataclass
+class Result:
+    name: str
+    seconds: dict[str, float]
+    floor: float
+
+
+class Bench:
+    def __init__(self, device: str, peers: list[str], rounds: int) -> None:
+        self.on_gpu, self.rounds = device != "cpu", rounds
+        self.paddle = Paddle()
+        wants_torch = (
+            torch and set(peers) - {"Paddle"} and (not self.on_gpu or torch.cuda.is_available())
+        )
+        self.torch = Torch(self.on_gpu) if wants_torch else None
+        # On a custom device Paddle's own operators may run on the CPU.
+        self.peers = [
+            peer for peer in peers if (device in ("cpu", "gpu") if peer == "Paddle" else self.torch)
+        ]
+        if self.torch:
+            torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+
+    def run(self, case: Case, bandwidth: float) -> Result:
+        timers: dict[str, Timer] = {}
+        samples: dict[str, list[np.ndarray]] = {}
+        inputs = functools.cache(
+            lambda framework: self._input_sets(
+                framework, case.operands, case.incoming, case.traffic
+            )
+        )
+        for name, framework, function in self._contenders(case):
+            try:
+                if name in (OURS, "Paddle", "PyTorch"):
+                    samples[name] = [
+                        framework.sample(out) for out in as_list(function(*inputs(framework)[0]))
+                    ]
+                timers[name] = self._timer(framework, function, inputs(framework))
+            except Exception as error:
+                if name == OURS:
+                    raise
+                print(f"{case.name}: {name} did not run: {error!r:.100}", file=sys.stderr)
+        _check_agreement(case, samples)
+        for i, sizes in enumerate(case.products):
+            timers[f"product {i}"] = self._bare_product(sizes, case.operands[0].dtype)
+
+        times: dict[str, list[float]] = {name: [] for name in timers}
+        for _ in range(self.rounds):
+            for name, timer in timers.items():
+                times[name].append(timer())
+        seconds = {name: statistics.median(values) for name, values in times.items()}
+        products = sum(seconds.pop(f"product {i}") for i in range(len(case.products)))
+        return Result(
+            case.name + " +backward" * bool(case.incoming),
+            seconds,
+            max(case.traffic / bandwidth, products),
+        )
+
+    def _contenders(self, case: Case) -> list[tuple[str, Framework, Function]]:
+        def whole(framework: Framework, function: Function) -> Function:
+            count = len(case.operands)
+            return (
+                (lambda *all_: framework.with_backward(function, all_[:count], all_[count:]))
+                if case.incoming
+                else function
+            )
+
+        entries: list[tuple[str, Framework, Function]] = [
+            (OURS, self.paddle, whole(self.paddle, case.ours)),
+            ("Paddle", self.paddle, whole(self.paddle, case.stock)),
+        ]
+        if self.torch and case.eager:
+            entries.append(("PyTorch", self.torch, whole(self.torch, case.eager)))
+            if self.on_gpu and case.compiles and "compile" in self.peers:
+                torch.compiler.reset()
+                entries.append(
+                    (
+                        "compile",
+                        self.torch,
+                        whole(self.torch, torch.compile(case.eager, dynamic=False)),
+                    )
+                )
+            if self.on_gpu:
+                entries += [
+                    (name, self.torch, function) for name, function in case.specialists.items()
+                ]
+        return [entry for entry in entries if entry[0] in (OURS, *self.peers)]
+
+    def _input_sets(
+        self, framework: Framework, operands: list[Operand], incoming: list[Operand], traffic: int
+    ) -> list[list[Any]]:
+        count = max(4, min(48, ROTATED_BYTES // traffic)) if self.on_gpu else 1
+        arrays = [host_values(operand, i) for i, operand in enumerate(operands + incoming)]
+        return [
+            [
+                framework.tensor(array, bool(incoming) and i < len(operands))
+                for i, array in enumerate(arrays)
+            ]
+            for _ in range(count)
+        ]
+
+    def _bare_product(self, sizes: tuple[int, int, int], dtype: str) -> Timer:
+        m, k, n = sizes
+        operands = [Operand((m, k), dtype), Operand((k, n), dtype, k**-0.5)]
+        if self.on_gpu:  # the floor is the aligned product's
+            operands = [
+                Operand(tuple(-(-size // 8) * 8 for size in o.shape), dtype, o.scale)
+                for o in operands
+            ]
+        traffic = sum(operand.bytes for operand in operands) + Operand((m, n), dtype).bytes
+        return self._timer(
+            self.paddle, pf.fused_linear, self._input_sets(self.paddle, operands, [], traffic)
+        )
+
+    def _timer(self, framework: Framework, function: Function, sets: list[list[Any]]) -> Timer:
+        def calls() -> list[Any]:
+            return [function(*inputs) for inputs in sets]
+
+        calls()
+        if self.on_gpu:
+            graph = framework.capture(calls)
+            return lambda: (sets, graph.seconds() / len(sets))[1]
+        return _host_timer(functools.partial(function, *sets[0]))
+
+
+def _host_timer(call: Callable[[], Any]) -> Timer:
+    repeats = max(1, min(2000, int(0.02 / timeit.timeit(call, number=1))))
+
+    def timer() -> float:
+        if int(os.environ["OMP_NUM_THREADS"]) > 1:
+            time.sleep(0.25)  # the other framework's threads spin this long
+        call()
+        return timeit.timeit(call, number=repeats) / repeats
+
+    return timer
+
+
+def _check_agreement(case: Case, samples: dict[str, list[np.ndarray]]) -> None:
+    limit = 2e-2 if "16" in case.operands[0].dtype else 2e-3  # TF32 is within the second
+    for peer, theirs in samples.items():
+        for ours, other in zip(samples[OURS], theirs, strict=True):
+            ours, other = ours.astype(np.float64), other.astype(np.float64)
+            if not np.linalg.norm(ours - other) <= limit * np.linalg.norm(other):
+                raise RuntimeError(f"{case.name}: our result differs from {peer}'s")

@@ -1,0 +1,115 @@
+"""What to compile and link, for the Paddle of the running Python."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from setuptools import Extension
+
+from build_support import cuda_toolkit
+
+try:
+    import paddle
+    from paddle.utils.cpp_extension import CppExtension, CUDAExtension
+except ModuleNotFoundError as error:
+    sys.exit(
+        f"paddle_fused builds against an installed Paddle ({error}). Install Paddle, then run `make install` or `pip install --no-build-isolation .`"
+    )
+
+SOURCES = Path("custom_ops")
+PADDLE_LIBS = Path(paddle.__file__).parent / "libs"
+
+# Without traps, the compiler may vectorise selects; values stay IEEE.
+CXX_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fopenmp",
+    "-fno-trapping-math",
+    "-fno-math-errno",
+    "-Wall",
+    "-Wno-psabi",
+]
+NVCC_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "--expt-relaxed-constexpr",
+    "-Xcompiler=-fPIC,-fvisibility=hidden",
+]
+
+
+def describe_extension() -> Extension:
+    """The extension, with `nvcc_command` and `build_info` added for NinjaBuild."""
+    custom_device = os.environ.get("PADDLE_FUSED_CUSTOM_DEVICE")
+    with_cuda = paddle.is_compiled_with_cuda() or bool(custom_device)
+    sources = sorted(
+        str(path) for path in SOURCES.glob("*/**/*.c[cu]") if with_cuda or path.parts[1] != "cuda"
+    )
+    toolkit = cuda_toolkit.find_toolkit() if with_cuda else None
+    if toolkit:
+        os.environ["CUDA_HOME"] = str(toolkit.home)  # CUDAExtension looks there
+
+    kind = CUDAExtension if paddle.is_compiled_with_cuda() else CppExtension
+    extension: Extension = kind(sources)
+    extension.name = "paddle_fused._C"
+    extension.depends = [str(path) for path in SOURCES.rglob("*.*")]
+    extension.extra_compile_args = [
+        *CXX_FLAGS,
+        "-DNDEBUG",
+        "-DPADDLE_WITH_CUSTOM_KERNEL",
+        f"-DPF_PADDLE_MAJOR={paddle.version.major}",
+    ]
+    # The runtime is linked statically: Paddle's may be of another major version.
+    extension.extra_link_args = [flag for flag in extension.extra_link_args if flag != "-lcudart"]
+    _link_cpu_libraries(extension)
+    nvcc_command: list[str] = []
+    build_info: dict[str, object] = {
+        "paddle": paddle.__version__,
+        "paddle_commit": paddle.version.commit,
+        "paddle_has_cuda": paddle.is_compiled_with_cuda(),
+        "custom_device": custom_device,
+    }
+    if toolkit:
+        capabilities = cuda_toolkit.architectures()
+        nvcc_command = [str(toolkit.nvcc), *NVCC_FLAGS, *cuda_toolkit.gencode_flags(capabilities)]
+        build_info |= {"cuda": toolkit.version, "architectures": capabilities}
+        _link_cuda(extension, toolkit, custom_device)
+    vars(extension).update(nvcc_command=nvcc_command, build_info=build_info)
+    return extension
+
+
+def _link_cpu_libraries(extension: Extension) -> None:
+    """Uses Paddle's own thread pool and matrix libraries where its wheel has them."""
+
+    def bundled(name: str, otherwise: str) -> str:
+        return str(PADDLE_LIBS / name) if (PADDLE_LIBS / name).exists() else otherwise
+
+    extension.runtime_library_dirs.append(str(PADDLE_LIBS))
+    extension.extra_link_args += [
+        bundled("libiomp5.so", "-fopenmp"),
+        bundled("libmklml_intel.so", "-lopenblas"),
+    ]
+    if onednn := bundled("libdnnl.so.3", ""):
+        extension.extra_link_args.append(onednn)
+        extension.extra_compile_args.append("-DPF_WITH_ONEDNN")
+
+
+def _link_cuda(
+    extension: Extension, toolkit: cuda_toolkit.Toolkit, custom_device: str | None
+) -> None:
+    extension.include_dirs += map(str, toolkit.include_dirs)
+    extension.extra_compile_args.append("-DPF_WITH_CUDA")
+    if custom_device:
+        extension.extra_compile_args.append(f'-DPF_CUSTOM_DEVICE="{custom_device}"')
+    extension.runtime_library_dirs.append(str(toolkit.cublaslt_library.parent))
+    extension.extra_link_args += [
+        str(toolkit.cublaslt_library),
+        str(toolkit.runtime_library),
+        "-Wl,--exclude-libs,ALL",
+        "-ldl",
+        "-lrt",
+        "-lpthread",
+    ]

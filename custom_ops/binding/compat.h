@@ -1,0 +1,57 @@
+// Every difference between Paddle versions that the C++ code meets.
+#pragma once
+
+#include <string>
+
+#include "paddle/common/ddim.h"
+#include "paddle/phi/api/ext/op_meta_info.h"
+#include "paddle/phi/api/include/api.h"
+#include "paddle/phi/core/dense_tensor.h"
+#include "paddle/phi/core/enforce.h"
+
+#if PF_PADDLE_MAJOR >= 3
+#include "paddle/common/flags.h"
+#define PF_PADDLE_FLOAT8_TYPES(X) X(FLOAT8_E4M3FN, Float8E4M3) X(FLOAT8_E5M2, Float8E5M2)
+#else
+#include "paddle/phi/core/flags.h"
+#define PF_PADDLE_FLOAT8_TYPES(X)
+#endif
+
+namespace phi {
+bool AllowTF32Cublas();  // its header needs cuDNN's
+}
+
+namespace pf::binding {
+
+#if PF_PADDLE_MAJOR >= 3
+using PaddleError = common::enforce::EnforceNotMet;
+#else
+using PaddleError = phi::enforce::EnforceNotMet;
+#endif
+
+// The value of a boolean FLAGS_ setting, or null where this Paddle lacks it.
+inline const bool* find_flag(const std::string& name) {
+  const auto& flags = phi::GetExportedFlagInfoMap();
+  const auto found = flags.find(name);
+  return found == flags.end() ? nullptr : static_cast<const bool*>(found->second.value_ptr);
+}
+
+inline paddle::Tensor allocate_tensor(const std::vector<int64_t>& shape, paddle::DataType dtype,
+                                      const phi::Place& place) {
+#if PF_PADDLE_MAJOR < 3
+  // Paddle 2 refuses an output that holds no memory, even an empty one.
+  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) {
+    paddle::Tensor tensor = paddle::experimental::empty({1}, dtype, place);
+    static_cast<phi::DenseTensor&>(*tensor.impl()).Resize(common::make_ddim(shape));
+    return tensor;
+  }
+#endif
+  return paddle::experimental::empty(shape, dtype, place);
+}
+
+inline bool matmul_allows_tf32() {
+  static const bool* const flag = find_flag("cublas_allow_tf32");
+  return flag ? *flag : phi::AllowTF32Cublas();
+}
+
+}  // namespace pf::binding

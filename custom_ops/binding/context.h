@@ -1,0 +1,41 @@
+// One call's passage between Paddle's tensors and ours.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "binding/compat.h"
+#include "core/context.h"
+
+#ifdef PF_WITH_CUDA
+#include "cuda/device_guard.h"
+#endif
+
+namespace pf::binding {
+
+DType from_paddle(paddle::DataType dtype);
+paddle::DataType to_paddle(DType dtype);
+
+class PaddleContext final : public Context {
+ public:
+  // Runs on the device of the first input, and refuses data that lies on another.
+  explicit PaddleContext(const std::vector<paddle::Tensor>& inputs);
+
+  Tensor allocate(Shape shape, DType dtype) override;
+  bool allows_tf32() const override { return matmul_allows_tf32(); }
+
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+
+  // Paddle takes no undefined output, so an absent tensor becomes an empty one.
+  std::vector<paddle::Tensor> release(const std::vector<Tensor>& outputs);
+
+ private:
+  phi::Place place_;
+#ifdef PF_WITH_CUDA
+  std::optional<cuda::DeviceGuard> guard_;
+#endif
+  std::vector<Tensor> inputs_;
+  std::vector<paddle::Tensor> allocations_;
+};
+
+}  // namespace pf::binding

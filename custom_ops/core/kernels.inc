@@ -1,0 +1,9 @@
+// The functions of a back end, declared once for pf::cpu and pf::cuda. problems.h has the
+// contracts.
+void fill_zero(Context& context, const Tensor& tensor);
+void multiply(Context& context, const Product& product);
+Matrix activation_grad(Context& context, const ActivationGrad& problem);
+void norm_forward(Context& context, const NormForward& problem);
+void norm_backward(Context& context, const NormBackward& problem);
+void sum_windows(Context& context, const ColumnWindow& problem);
+void spread_window(Context& context, const ColumnWindow& problem);

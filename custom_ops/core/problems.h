@@ -1,0 +1,71 @@
+// The work that ops/ hands to a back end. All of it is validated, and no output is empty.
+#pragma once
+
+#include <vector>
+
+#include "core/activation.h"
+#include "core/tensor.h"
+
+namespace pf {
+
+// Row-major storage of rows x cols. With `transposed`, a product reads it as cols x rows.
+struct Matrix : Buffer {
+  int64_t rows = 0, cols = 0, pitch = 0;
+  bool transposed = false;
+
+  Matrix t() const {
+    Matrix flipped = *this;
+    flipped.transposed = !transposed;
+    return flipped;
+  }
+};
+
+// out = activation(a @ b + bias). The inner extent may be zero.
+struct Product {
+  Matrix a, b;
+  Buffer out;
+  Buffer bias = {};
+  Activation activation = Activation::None;
+  Buffer preactivation = {};
+
+  int64_t m() const { return a.transposed ? a.cols : a.rows; }
+  int64_t k() const { return a.transposed ? a.rows : a.cols; }
+  int64_t n() const { return b.transposed ? b.rows : b.cols; }
+};
+
+// dz = dy * activation'(saved), and d_bias = the column sums of dz. A back end returns dz in
+// whatever layout and type its products read fastest.
+struct ActivationGrad {
+  Matrix dy;
+  Buffer saved;  // the pre-activation; for relu the output serves too
+  Activation activation;
+  Buffer d_bias;
+  bool wants_dz;
+};
+
+struct NormRows {
+  int64_t rows, width;
+  bool centered;  // LayerNorm subtracts the mean; RMSNorm does not
+  Buffer x, weight;
+  Buffer stats;  // each row's mean and reciprocal standard deviation
+};
+
+// With a residual, the rounded x + residual is stored in `sum` and normalised in place of x.
+struct NormForward : NormRows {
+  Buffer residual, bias, sum, y;
+  double epsilon;
+};
+
+// x is what was normalised. dx and d_residual get the same values, d_sum included.
+struct NormBackward : NormRows {
+  Buffer dy, d_sum, dx, d_residual, d_weight, d_bias;
+};
+
+// Columns [start, start + length) of each `wide` tensor, paired with the dense `narrow` one.
+struct ColumnWindow {
+  std::vector<void*> wide;
+  Buffer narrow;
+  int64_t rows, width, start, length;
+};
+
+}  // namespace pf

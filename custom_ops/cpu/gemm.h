@@ -1,0 +1,26 @@
+// The matrix product libraries that Paddle ships: oneDNN for float32, and CBLAS for the rest.
+#pragma once
+
+#include <cstdint>
+
+namespace pf::cpu {
+
+// Row-major c = a @ b + beta * c, with m, n and k above zero.
+template <typename T>
+struct Gemm {
+  bool transpose_a, transpose_b;
+  int64_t m, n, k;
+  const T* a;
+  int64_t a_pitch;
+  const T* b;
+  int64_t b_pitch;
+  T beta;
+  T* c;
+  int64_t c_pitch;
+};
+
+// Uses all threads, or one when called from a task. False means that the library failed.
+[[nodiscard]] bool gemm(const Gemm<float>& g);
+[[nodiscard]] bool gemm(const Gemm<double>& g);
+
+}  // namespace pf::cpu

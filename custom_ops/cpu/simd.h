@@ -1,0 +1,109 @@
+// Vector code for the processor at hand, from one portable source.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/portable.h"
+
+namespace pf::cpu {
+
+enum class Isa { Baseline, Avx2, Avx512 };
+
+// The best set that the processor has, capped by the variable PADDLE_FUSED_CPU_ISA.
+Isa active_isa();
+std::string_view isa_name(Isa isa);
+
+#ifdef __x86_64__
+#define PF_TARGET_AVX2 gnu::target("avx2,fma,f16c")
+#define PF_TARGET_AVX512 gnu::target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
+
+template <typename Body>
+[[PF_TARGET_AVX2, gnu::flatten]] void compiled_for_avx2(const Body& body) {
+  body();
+}
+
+template <typename Body>
+[[PF_TARGET_AVX512, gnu::flatten]] void compiled_for_avx512(const Body& body) {
+  body();
+}
+#endif
+
+// Runs `body`, and all that it inlines, as compiled for the active instruction set.
+template <typename Body>
+void vectorised(const Body& body) {
+#ifdef __x86_64__
+  const Isa isa = active_isa();
+  if (isa == Isa::Avx512) return compiled_for_avx512(body);
+  if (isa == Isa::Avx2) return compiled_for_avx2(body);
+#endif
+  body();
+}
+
+// Memory that a later pass will need. A pass over a row that is already in cache asks for it on
+// the way, so that the memory system never idles.
+struct Upcoming {
+  const void* first = nullptr;
+  const void* second = nullptr;
+  int element_bytes = 4;
+
+  template <int kElements>
+  PF_INLINE void prefetch(int64_t at) const {
+    for (int line = 0; line < kElements * element_bytes; line += 64) {
+      if (first) __builtin_prefetch(static_cast<const char*>(first) + at * element_bytes + line);
+      if (second) __builtin_prefetch(static_cast<const char*>(second) + at * element_bytes + line);
+    }
+  }
+};
+
+template <typename T>
+inline constexpr int kLanes = 128 / sizeof(T);
+
+// Calls step(i, lane) for i in [begin, end), where lane is (i - begin) % kLanes<T>.
+template <typename T, typename Step>
+PF_INLINE void each_lane(int64_t begin, int64_t end, const Upcoming& upcoming, const Step& step) {
+  for (; begin + kLanes<T> <= end; begin += kLanes<T>) {
+    upcoming.prefetch<kLanes<T>>(begin);
+#pragma GCC ivdep
+#pragma GCC unroll 4
+    for (int lane = 0; lane < kLanes<T>; ++lane) step(begin + lane, lane);
+  }
+  if (begin == end) return;
+  upcoming.prefetch<kLanes<T>>(begin);
+#pragma omp simd
+  for (int lane = 0; lane < static_cast<int>(end - begin); ++lane) step(begin + lane, lane);
+}
+
+template <int kCount, typename T>
+PF_INLINE T tree_sum(const T* values) {
+  if constexpr (kCount == 1) {
+    return values[0];
+  } else {
+    T halves[kCount / 2];
+#pragma omp simd
+    for (int i = 0; i < kCount / 2; ++i) halves[i] = values[i] + values[i + kCount / 2];
+    return tree_sum<kCount / 2>(halves);
+  }
+}
+
+// Calls add(i, first, second) for i in [0, count) and returns the two sums. Several vectors of
+// partial sums hide the latency of addition, and long runs carry over into double.
+template <typename T, typename Add>
+PF_INLINE Pair<T> sum_pairs(int64_t count, const Upcoming& upcoming, const Add& add) {
+  constexpr int64_t kRun = 256 * kLanes<T>;
+  double first = 0, second = 0;
+  for (int64_t at = 0; at < count; at += kRun) {
+    T firsts[kLanes<T>], seconds[kLanes<T>];
+#pragma omp simd
+    for (int lane = 0; lane < kLanes<T>; ++lane) firsts[lane] = seconds[lane] = 0;
+    each_lane<T>(at, count - at < kRun ? count : at + kRun, upcoming,
+                 [&](int64_t i, int lane) { add(i, firsts[lane], seconds[lane]); });
+    const Pair<T> sums{tree_sum<kLanes<T>>(firsts), tree_sum<kLanes<T>>(seconds)};
+    if (count <= kRun) return sums;
+    first += sums.first;
+    second += sums.second;
+  }
+  return {static_cast<T>(first), static_cast<T>(second)};
+}
+
+}  // namespace pf::cpu

@@ -1,0 +1,98 @@
+// The activation's gradient and the bias gradient in one pass, which also aligns the rows.
+#include "cuda/column_sums.h"
+#include "cuda/epilogue.h"
+#include "cuda/kernels.h"
+#include "cuda/pack.cuh"
+#include "math/activation.h"
+
+namespace pf::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kRowsInFlight = 2;
+
+struct Params : ActivationGrad {
+  Matrix dz;
+  void* partials;
+};
+
+// A thread keeps one pack of columns and walks down its block's share of the rows.
+template <typename T>
+__global__ void __launch_bounds__(kThreads)
+    activation_grad_kernel(const __grid_constant__ Params p) {
+  using Acc = Accumulator<T>;
+  constexpr int kCount = kPerVector<T>;
+  __shared__ Acc shares[kThreads * kCount];
+  const int64_t width = p.dy.cols, block_col = int64_t{blockIdx.x} * blockDim.x * kCount,
+                col = block_col + threadIdx.x * kCount;
+  const unsigned inside = columns_inside<kCount>(col, width);
+  const int64_t step = int64_t{gridDim.y} * blockDim.y;
+  Acc sums[kCount] = {};
+  await_previous_kernel();
+  for (int64_t top = blockIdx.y * blockDim.y + threadIdx.y; inside && top < p.dy.rows;
+       top += kRowsInFlight * step) {
+    Fetch<T> incoming[kRowsInFlight], saved[kRowsInFlight];
+#pragma unroll
+    for (int i = 0; i < kRowsInFlight; ++i) {
+      const int64_t row = top + i * step;
+      const unsigned wanted = row < p.dy.rows ? inside : 0;
+      incoming[i].start(static_cast<const T*>(p.dy.data) + row * width + col, wanted);
+      saved[i].start(static_cast<const T*>(p.saved.data) + row * width + col,
+                     p.saved.data ? wanted : 0);
+    }
+#pragma unroll
+    for (int i = 0; i < kRowsInFlight; ++i) {
+      const int64_t row = top + i * step;
+      if (row >= p.dy.rows) break;
+      Acc values[kCount], z[kCount];
+      incoming[i].pack().unpack(values);
+      saved[i].pack().unpack(z);
+      dispatch_activation(p.activation, [&](auto activation) {
+#pragma unroll
+        for (int j = 0; j < kCount; ++j) values[j] = activation.gradient(values[j], z[j]);
+      });
+#pragma unroll
+      for (int j = 0; j < kCount; ++j) sums[j] += values[j];
+      if (p.dz.data)
+        store(static_cast<T*>(p.dz.data) + row * p.dz.pitch + col, Pack<T>::of(values), inside);
+    }
+  }
+  if (!p.d_bias.data) return;
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x, block_width = blockDim.x * kCount;
+#pragma unroll
+  for (int j = 0; j < kCount; ++j) shares[thread * kCount + j] = sums[j];
+  __syncthreads();
+  if (thread >= block_width || block_col + thread >= width) return;
+  Acc sum = 0;
+  for (int y = 0; y < blockDim.y; ++y) sum += shares[y * block_width + thread];
+  static_cast<Acc*>(p.partials)[blockIdx.y * width + block_col + thread] = sum;
+}
+
+template <typename T>
+void run(Context& context, Params& p) {
+  const int64_t packs = ceil_div(p.dy.cols, kPerVector<T>);
+  const unsigned across = std::min<int64_t>(kWarp, next_power_of_two(packs)),
+                 down = kThreads / across;
+  Launch shape{grid_size(ceil_div(packs, across)), {across, down}};
+  const int resident =
+      resident_clusters(context, reinterpret_cast<const void*>(activation_grad_kernel<T>), shape);
+  shape.grid.y =
+      std::clamp<int64_t>(resident / shape.grid.x, 1, ceil_div(p.dy.rows, down * kRowsInFlight));
+  if (p.d_bias.data) p.partials = context.scratch<Accumulator<T>>(shape.grid.y * p.dy.cols);
+  launch(context, activation_grad_kernel<T>, shape, p);
+  finish_column_sums(context, {p.partials, shape.grid.y, p.dy.cols, {p.d_bias, {}}});
+}
+
+}  // namespace
+
+Matrix activation_grad(Context& context, const ActivationGrad& problem) {
+  Params p{problem};
+  const bool needs_aligning = is_half(p.dy.dtype) && !has_aligned_rows(p.dy);
+  if (p.wants_dz && (p.activation != Activation::None || needs_aligning))
+    p.dz = aligned_like(context, p.dy);
+  if (p.dz.data || p.d_bias.data)
+    dispatch_float(p.dy.dtype, [&](auto zero) { run<decltype(zero)>(context, p); });
+  return p.dz.data ? p.dz : p.dy;
+}
+
+}  // namespace pf::cuda

@@ -1,0 +1,61 @@
+#include "cuda/column_sums.h"
+#include "cuda/pack.cuh"
+
+namespace pf::cuda {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr int kLoadsInFlight = 8;
+
+template <typename Acc>
+__global__ void __launch_bounds__(kMaxThreads)
+    column_sums_kernel(const __grid_constant__ ColumnSums p) {
+  __shared__ Acc shares[kMaxThreads];
+  const Buffer out = p.outputs[blockIdx.y];
+  const int64_t col = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  const Acc* column = static_cast<const Acc*>(p.partials) + blockIdx.y * p.parts * p.width + col;
+  await_previous_kernel();
+  if (!out.data) return;
+  Acc sum = 0;
+  for (int64_t first = threadIdx.y; first < p.parts && col < p.width;
+       first += kLoadsInFlight * blockDim.y) {
+    Acc values[kLoadsInFlight];
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      const int64_t part = first + i * blockDim.y;
+      values[i] = part < p.parts ? column[part * p.width] : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) sum += values[i];
+  }
+  shares[threadIdx.y * blockDim.x + threadIdx.x] = sum;
+  __syncthreads();
+  if (threadIdx.y > 0 || col >= p.width) return;
+#pragma unroll 8
+  for (int y = 1; y < blockDim.y; ++y) sum += shares[y * blockDim.x + threadIdx.x];
+  if (out.dtype == DType::Float16) {
+    static_cast<Float16*>(out.data)[col] = narrow<Float16>(sum);
+  } else if (out.dtype == DType::BFloat16) {
+    static_cast<BFloat16*>(out.data)[col] = narrow<BFloat16>(sum);
+  } else {
+    static_cast<Acc*>(out.data)[col] = sum;
+  }
+}
+
+}  // namespace
+
+void finish_column_sums(Context& context, const ColumnSums& sums) {
+  const auto& [first, second] = sums.outputs;
+  if (!first.data && !second.data) return;
+  const int per_thread =
+      kLoadsInFlight * (sums.width > 8192 ? 4 : 1);  // wide rows fill the GPU anyway
+  const unsigned down = std::min<int64_t>(ceil_div(sums.parts, per_thread), kMaxThreads / kWarp);
+  const unsigned across = round_up(ceil_div(256, down), kWarp);
+  const Launch shape{{grid_size(ceil_div(sums.width, across)), second.data ? 2u : 1u},
+                     {across, down}};
+  dispatch_accumulator((first.data ? first : second).dtype, [&](auto zero) {
+    launch(context, column_sums_kernel<decltype(zero)>, shape, sums);
+  });
+}
+
+}  // namespace pf::cuda

@@ -1,0 +1,139 @@
+// cuBLASLt is column-major, so out = a @ b is asked for as out' = b' @ a'.
+#include "cuda/cublaslt.h"
+
+#include <cublasLt.h>
+
+#include <array>
+#include <optional>
+
+#include "cuda/memo.h"
+#include "cuda/runtime.h"
+
+namespace pf::cuda {
+namespace {
+
+constexpr uint64_t kWorkspaceBytes = 32 << 20;  // what the library asks for on Hopper
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw std::runtime_error(message("cuBLASLt error: ", cublasLtGetStatusString(status)));
+}
+
+// One handle for each GPU serves all threads and streams, and lives as long as the process.
+cublasLtHandle_t handle_of(const Context& context) {
+  static Memo<int, cublasLtHandle_t> handles;
+  return handles.get(context.device_index, [] {
+    cublasLtHandle_t handle;
+    check(cublasLtCreate(&handle));
+    return handle;
+  });
+}
+
+cudaDataType_t cuda_type(DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return CUDA_R_16F;
+    case DType::BFloat16: return CUDA_R_16BF;
+    case DType::Float32: return CUDA_R_32F;
+    default: return CUDA_R_64F;
+  }
+}
+
+// The library's heuristic asks for no more than 256, but its kernels care only up to 16.
+uint32_t alignment_of(const void* data) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(data) | kVectorBytes;
+  return address & -address;
+}
+
+cublasLtEpilogue_t epilogue_of(const Product& p) {
+  if (p.activation == Activation::None)
+    return p.bias.data ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (p.preactivation.data)
+    return p.bias.data ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+  return p.bias.data ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+}
+
+// Descriptors that live on the stack, so that there is nothing to free or to share between threads.
+struct Descriptors {
+  cublasLtMatmulDescOpaque_t operation;
+  cublasLtMatrixLayoutOpaque_t a, b, out;
+
+  Descriptors(const Product& p, int64_t out_pitch, cublasComputeType_t compute) {
+    const cudaDataType_t type = cuda_type(p.out.dtype);
+    check(cublasLtMatmulDescInit(&operation, compute, cuda_type(accumulator_of(p.out.dtype))));
+    set(CUBLASLT_MATMUL_DESC_TRANSA, p.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(p));
+    if (p.bias.data) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias.data);
+    if (p.preactivation.data) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, p.preactivation.data);
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, out_pitch);
+    }
+    check(cublasLtMatrixLayoutInit(&a, type, p.a.cols, p.a.rows, p.a.pitch));
+    check(cublasLtMatrixLayoutInit(&b, type, p.b.cols, p.b.rows, p.b.pitch));
+    check(cublasLtMatrixLayoutInit(&out, type, p.n(), p.m(), out_pitch));
+  }
+
+  template <typename T>
+  void set(cublasLtMatmulDescAttributes_t attribute, const T& value) {
+    check(cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof value));
+  }
+};
+
+using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
+
+// The heuristic's first answer, never a timed one, so that results are the same from run to run.
+Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& p) {
+  cublasLtMatmulPreferenceOpaque_t preference;
+  check(cublasLtMatmulPreferenceInit(&preference));
+  const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
+  // The other schemes for a split inner axis add in the output's type.
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.b.data));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.a.data));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(p.out.data));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.out.data));
+  cublasLtMatmulHeuristicResult_t result;
+  int found = 0;
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      handle, &d.operation, &d.b, &d.a, &d.out, &d.out, &preference, 1, &result, &found);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
+  check(status);
+  return found ? Choice{result} : Choice{};
+}
+
+}  // namespace
+
+bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {
+  const bool is_double = p.out.dtype == DType::Float64,
+             is_tf32 = p.out.dtype == DType::Float32 && context.allows_tf32();
+  const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F
+                                      : is_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                : CUBLAS_COMPUTE_32F;
+  const cublasLtHandle_t handle = handle_of(context);
+  Descriptors d(p, out_pitch, compute);
+
+  static Memo<std::array<int64_t, 15>, Choice> choices;
+  const Choice choice =
+      choices.get({context.device_index, cuda_type(p.out.dtype), compute, epilogue_of(p), p.m(),
+                   p.n(), p.k(), p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
+                   alignment_of(p.a.data), alignment_of(p.b.data), alignment_of(p.out.data)},
+                  [&] { return choose_algorithm(handle, d, p); });
+  if (!choice) return false;
+
+  static constexpr float kFloats[] = {1, 0};
+  static constexpr double kDoubles[] = {1, 0};
+  const auto factor = [&](int i) {
+    return is_double ? static_cast<const void*>(kDoubles + i) : kFloats + i;
+  };
+  void* workspace = choice->workspaceSize ? context.scratch<char>(choice->workspaceSize) : nullptr;
+  check(cublasLtMatmul(handle, &d.operation, factor(0), p.b.data, &d.b, p.a.data, &d.a, factor(1),
+                       p.out.data, &d.out, p.out.data, &d.out, &choice->algo, workspace,
+                       choice->workspaceSize, static_cast<cudaStream_t>(context.stream)));
+  return true;
+}
+
+}  // namespace pf::cuda

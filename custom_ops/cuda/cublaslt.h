@@ -1,0 +1,14 @@
+// The only door to cuBLASLt.
+#pragma once
+
+#include "core/context.h"
+#include "core/problems.h"
+
+namespace pf::cuda {
+
+// Runs the whole product, epilogue included, into rows that lie `out_pitch` elements apart.
+// Takes k > 0, an aligned bias, and no activation or the tanh GELU.
+// False means that the library has no kernel for it, and that nothing was done.
+[[nodiscard]] bool cublaslt_multiply(Context& context, const Product& product, int64_t out_pitch);
+
+}  // namespace pf::cuda

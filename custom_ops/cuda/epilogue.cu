@@ -1,0 +1,76 @@
+#include "cuda/epilogue.h"
+#include "cuda/pack.cuh"
+#include "math/activation.h"
+
+namespace pf::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kPacksPerThread = 2;
+
+struct Params : Epilogue {
+  PackGrid grid;
+};
+
+template <typename T>
+__global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constant__ Params p) {
+  using Acc = Accumulator<T>;
+  constexpr int kCount = kPerVector<T>;
+  PackGrid::Place places[kPacksPerThread];
+  Fetch<T> fetches[kPacksPerThread];
+  await_previous_kernel();
+#pragma unroll
+  for (int i = 0; i < kPacksPerThread; ++i) {
+    const auto [row, col, inside] = places[i] =
+        p.grid.place<T>((int64_t{blockIdx.x} * kPacksPerThread + i) * kThreads + threadIdx.x);
+    fetches[i].start(static_cast<const T*>(p.from.data) + row * p.from.pitch + col,
+                     p.from.data ? inside : 0);
+  }
+#pragma unroll
+  for (int i = 0; i < kPacksPerThread; ++i) {
+    const auto [row, col, inside] = places[i];
+    if (!inside) continue;
+    Acc values[kCount];
+    fetches[i].pack().unpack(values);
+    if (p.bias.data) {
+      Acc bias[kCount];
+      fetches[i].start(static_cast<const T*>(p.bias.data) + col, inside);
+      fetches[i].pack().unpack(bias);
+#pragma unroll
+      for (int j = 0; j < kCount; ++j) values[j] += bias[j];
+    }
+    const int64_t at = row * p.out_pitch + col;
+    if (p.preactivation.data)
+      store(static_cast<T*>(p.preactivation.data) + at, Pack<T>::of(values), inside);
+    dispatch_activation(p.activation, [&](auto activation) {
+#pragma unroll
+      for (int j = 0; j < kCount; ++j) values[j] = activation.value(values[j]);
+    });
+    store(static_cast<T*>(p.out.data) + at, Pack<T>::of(values), inside);
+  }
+}
+
+}  // namespace
+
+void run_epilogue(Context& context, const Epilogue& e) {
+  dispatch_float(e.out.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    const Params params{e, PackGrid::over<T>(e.from.rows, e.from.cols, e.out_pitch)};
+    launch(context, epilogue_kernel<T>, {params.grid.blocks(kThreads * kPacksPerThread), kThreads},
+           params);
+  });
+}
+
+bool has_aligned_rows(const Matrix& matrix) {
+  return is_aligned(matrix.data) && matrix.pitch * size_of(matrix.dtype) % kVectorBytes == 0;
+}
+
+Matrix aligned_like(Context& context, const Matrix& matrix) {
+  // Long rows start on cache lines, which the tensor cores' copy engine reads faster.
+  const int64_t bytes = matrix.cols * size_of(matrix.dtype);
+  const int64_t pitch = round_up(bytes, bytes > 1024 ? 128 : kVectorBytes) / size_of(matrix.dtype);
+  return {context.allocate({matrix.rows, pitch}, matrix.dtype), matrix.rows, matrix.cols, pitch,
+          matrix.transposed};
+}
+
+}  // namespace pf::cuda

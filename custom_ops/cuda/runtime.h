@@ -1,0 +1,64 @@
+// The CUDA runtime, behind the few calls that the kernels need.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/context.h"
+
+namespace pf::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kVectorBytes = 16;  // the widest access of one thread
+
+struct Device {
+  int multiprocessors;
+  int shared_bytes;  // the most that one block may have
+  bool hopper_code;  // our kernels run as compute capability 9.0 or later: clusters, early launch
+};
+
+Device device_of(const Context& context);
+
+struct Launch {
+  dim3 grid, block;
+  int shared_bytes = 0;
+  int cluster = 1;
+};
+
+void launch_untyped(Context& context, const void* kernel, const Launch& shape, const void* params);
+
+// The kernel must call await_previous_kernel() before it touches global memory.
+template <typename Params>
+void launch(Context& context, void (*kernel)(Params), const Launch& shape, const Params& params) {
+  launch_untyped(context, reinterpret_cast<const void*>(kernel), shape, &params);
+}
+
+// How many clusters of this shape, or blocks where there is no cluster, the GPU runs at once.
+int resident_clusters(Context& context, const void* kernel, const Launch& shape);
+
+// A grid of `count` blocks.
+unsigned grid_size(int64_t count);
+
+void copy_bytes(Context& context, void* to, const void* from, int64_t bytes);
+
+inline bool is_aligned(const void* data) {
+  return reinterpret_cast<uintptr_t>(data) % kVectorBytes == 0;
+}
+
+// The buffer itself, or a copy of its `count` elements where it is not aligned for vector access.
+Buffer aligned(Context& context, Buffer buffer, int64_t count);
+
+#ifdef __CUDACC__
+// From Hopper on, a kernel is set up while the previous one drains, and waits for it here.
+__device__ __forceinline__ void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <typename T>
+__device__ __forceinline__ T shuffle_xor(T value, int lanes) {
+  return __shfl_xor_sync(0xffffffffu, value, lanes);
+}
+#endif
+
+}  // namespace pf::cuda

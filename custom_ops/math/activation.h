@@ -1,0 +1,89 @@
+// Each activation's value, and its gradient from the incoming one and the pre-activation.
+#pragma once
+
+#include "core/activation.h"
+#include "math/special.h"
+
+namespace pf {
+
+struct Identity {
+  template <typename T>
+  static PF_INLINE T value(T z) {
+    return z;
+  }
+  template <typename T>
+  static PF_INLINE T gradient(T dy, T) {
+    return dy;
+  }
+};
+
+struct Relu {
+  template <typename T>
+  static PF_INLINE T value(T z) {
+    return z <= 0 ? 0 : z;  // keeps NaN
+  }
+  template <typename T>
+  static PF_INLINE T gradient(T dy, T z) {
+    return z <= 0 ? 0 : dy;
+  }
+};
+
+struct Gelu {
+  template <typename T>
+  static PF_INLINE T value(T z) {
+    return z * normal_cdf_pdf(z).first;
+  }
+  template <typename T>
+  static PF_INLINE T gradient(T dy, T z) {
+    const auto [cdf, pdf] = normal_cdf_pdf(z);
+    return dy * (cdf + z * pdf);
+  }
+};
+
+// 0.5 (1 + tanh u) is sigmoid(2 u), which costs less and keeps its precision in the tail.
+struct GeluTanh {
+  static constexpr double kLinear = 1.5957691216057308, kCubic = kLinear * 0.044715;
+
+  template <typename T>
+  static PF_INLINE Pair<T> gate(T z) {
+    return sigmoid_and_slope(z * (T(kLinear) + T(kCubic) * z * z));
+  }
+  template <typename T>
+  static PF_INLINE T value(T z) {
+    return z * gate(z).first;
+  }
+  template <typename T>
+  static PF_INLINE T gradient(T dy, T z) {
+    const auto [open, slope] = gate(z);
+    const T scaled = slope * z;  // multiplied first, so that a huge z gives 0 and not 0 * inf
+    return dy * (open + scaled * T(kLinear) + scaled * z * z * T(3 * kCubic));
+  }
+};
+
+struct Silu {
+  template <typename T>
+  static PF_INLINE T value(T z) {
+    return z * sigmoid_and_slope(z).first;
+  }
+  template <typename T>
+  static PF_INLINE T gradient(T dy, T z) {
+    const auto [open, slope] = sigmoid_and_slope(z);
+    return dy * (open + z * slope);
+  }
+};
+
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <typename Body>
+PF_INLINE void dispatch_activation(Activation activation, Body&& body) {
+  switch (activation) {
+    case Activation::None: return body(Identity{});
+    case Activation::Relu: return body(Relu{});
+    case Activation::Gelu: return body(Gelu{});
+    case Activation::GeluTanh: return body(GeluTanh{});
+    case Activation::Silu: return body(Silu{});
+  }
+}
+
+}  // namespace pf

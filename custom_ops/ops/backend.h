@@ -1,0 +1,34 @@
+// The choice of device, and what every family of operators shares.
+#pragma once
+
+#include "cpu/kernels.h"
+
+#ifdef PF_WITH_CUDA
+#include "cuda/kernels.h"
+#define PF_RUN(kernel, context, problem) \
+  ((context).on_cuda ? cuda::kernel(context, problem) : cpu::kernel(context, problem))
+#else
+#define PF_RUN(kernel, context, problem) cpu::kernel(context, problem)
+#endif
+
+namespace pf::ops {
+
+inline Tensor allocate_if(bool wanted, Context& context, const Shape& shape, DType dtype) {
+  return wanted ? context.allocate(shape, dtype) : Tensor{};
+}
+
+inline void fill_zero(Context& context, const Tensor& tensor) {
+  if (tensor.present() && tensor.numel() > 0) PF_RUN(fill_zero, context, tensor);
+}
+
+inline void require_float(const char* name, DType dtype) {
+  require(is_float(dtype), name, " is ", dtype, "; use float16, bfloat16, float32 or float64");
+}
+
+// Paddle does not check a gradient that a caller or a hook supplies.
+inline void require_incoming(const Tensor& grad, const Shape& shape, DType dtype) {
+  require(grad.shape == shape && grad.dtype == dtype, "the output is ", dtype, " ", shape,
+          " but its gradient is ", grad.dtype, " ", grad.shape);
+}
+
+}  // namespace pf::ops

@@ -1,0 +1,99 @@
+#include "ops/linear.h"
+
+#include "ops/backend.h"
+
+namespace pf::ops {
+namespace {
+
+enum Input { kX, kWeight, kBias, kKept };
+
+Matrix matrix_of(const Tensor& tensor, bool split_after_first_axis, bool transposed) {
+  const Shape& shape = tensor.shape;
+  const auto split = split_after_first_axis ? shape.begin() + 1 : shape.end() - 1;
+  const int64_t rows = element_count({shape.begin(), split}),
+                cols = element_count({split, shape.end()});
+  return {tensor, rows, cols, cols, transposed};
+}
+
+Product product_of(const Linear& op, const Tensors& in, Buffer out) {
+  return {matrix_of(in[kX], op.transpose_x, op.transpose_x),
+          matrix_of(in[kWeight], false, op.transpose_weight), out,
+          op.roles.buffer(kBias, in[kBias])};
+}
+
+// Stores a @ b in `out`, or its transpose.
+void multiply_into(Context& context, const Tensor& out, bool transposed, const Matrix& a,
+                   const Matrix& b) {
+  if (!out.present() || out.numel() == 0) return;
+  PF_RUN(multiply, context, (transposed ? Product{b.t(), a.t(), out} : Product{a, b, out}));
+}
+
+}  // namespace
+
+Shapes Linear::shapes(const Shapes& in) const {
+  const Shape &x = in[kX], &weight = in[kWeight];
+  require(weight.size() == 2, "the weight must have 2 axes, but its shape is ", weight);
+  require(x.size() > size_t{transpose_x}, "x must have at least ",
+          transpose_x ? "2 axes" : "1 axis", ", but its shape is ", x);
+  const int64_t inner = weight[transpose_weight], features = weight[!transpose_weight];
+  require(may_equal(transpose_x ? x.front() : x.back(), inner), "cannot multiply x of shape ", x,
+          transpose_x ? " (transposed)" : "", " by a weight of shape ", weight,
+          transpose_weight ? " (transposed)" : "");
+  if (roles.given(kBias)) {
+    require(may_equal(in[kBias], Shape{features}), "the bias must have shape [", features,
+            "], but has ", in[kBias]);
+  }
+  Shape out(x.begin() + transpose_x, x.end() - !transpose_x);
+  out.push_back(features);
+  return Shapes(1 + returns_preactivation, out);
+}
+
+DTypes Linear::dtypes(const DTypes& in) const {
+  require_float("x", in[kX]);
+  require(in[kWeight] == in[kX], "x is ", in[kX], " but the weight is ", in[kWeight]);
+  require(!roles.given(kBias) || in[kBias] == in[kX], "x is ", in[kX], " but the bias is ",
+          in[kBias]);
+  return DTypes(1 + returns_preactivation, in[kX]);
+}
+
+Tensors Linear::forward(Context& context, const Tensors& in) const {
+  const DType dtype = dtypes(dtypes_of(in))[0];
+  Tensors out;
+  for (Shape& shape : shapes(shapes_of(in)))
+    out.push_back(context.allocate(std::move(shape), dtype));
+  Product product = product_of(*this, in, out[0]);
+  product.activation = activation;
+  if (returns_preactivation) product.preactivation = out[1];
+  if (out[0].numel() > 0) PF_RUN(multiply, context, product);
+  return out;
+}
+
+Tensors Linear::backward(Context& context, const Tensors& in) const {
+  Tensors grads;
+  for (Input input : {kX, kWeight, kBias}) {
+    grads.push_back(allocate_if(roles.wants_grad(input), context, in[input].shape, in[kX].dtype));
+  }
+  const Tensor& dy = in.back();
+  if (!dy.present() || dy.numel() == 0) {
+    for (const Tensor& grad : grads) fill_zero(context, grad);
+    return grads;
+  }
+  const Shape shape = shapes(shapes_of(in))[0];
+  require_incoming(dy, shape, in[kX].dtype);
+
+  Product forward = product_of(*this, in, {});
+  if (in.size() > kKept + 1) {
+    forward.out = in[kKept];
+  } else if (activation != Activation::None) {
+    forward.out = context.allocate(shape, dy.dtype);
+    PF_RUN(multiply, context, forward);
+  }
+  const ActivationGrad pass{matrix_of(dy, false, false), forward.out, activation, grads[kBias],
+                            grads[kX].present() || grads[kWeight].present()};
+  const Matrix dz = PF_RUN(activation_grad, context, pass);
+  multiply_into(context, grads[kX], transpose_x, dz, forward.b.t());
+  multiply_into(context, grads[kWeight], transpose_weight, forward.a.t(), dz);
+  return grads;
+}
+
+}  // namespace pf::ops

@@ -1,0 +1,78 @@
+"""Python values as operator attributes. The operators check ranges; this checks types."""
+
+from __future__ import annotations
+
+import numbers
+import reprlib
+import struct
+from typing import Any
+
+import numpy as np
+
+from paddle_fused._compat import dtype_name, keep_type_under_sot
+
+
+def wrong_type(api: str, name: str, expected: str, value: object) -> TypeError:
+    shown = value.__name__ if isinstance(value, type) else reprlib.repr(value)
+    return keep_type_under_sot(
+        TypeError(f"paddle_fused.{api}: {name} must be {expected}, not {shown}")
+    )
+
+
+def wrong_value(api: str, problem: str) -> ValueError:
+    return keep_type_under_sot(ValueError(f"paddle_fused.{api}: {problem}"))
+
+
+def as_bool(api: str, name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    if isinstance(value, numbers.Integral | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise wrong_type(api, name, "True or False", value)
+
+
+def as_int(api: str, name: str, value: Any) -> int:
+    if type(value) is not int and (
+        isinstance(value, bool) or not isinstance(value, numbers.Integral)
+    ):
+        raise wrong_type(api, name, "an integer", value)
+    if not -(2**63) <= value < 2**63:
+        raise wrong_value(api, f"{name} is {value}, which does not fit 64 bits")
+    return int(value)
+
+
+def as_shape(api: str, name: str, value: Any) -> list[int]:
+    if isinstance(value, list | tuple):
+        return [as_int(api, name, extent) for extent in value]
+    return [as_int(api, name, value)]
+
+
+def as_shape_text(api: str, name: str, value: Any) -> str:
+    """A shape as a string attribute, since legacy graphs hide a list of int64 from shape rules."""
+    if type(value) is list and len(value) == 1:
+        value = value[0]
+    if type(value) is int and 0 <= value < 2**63:
+        return str(value)
+    return " ".join(map(str, as_shape(api, name, value)))
+
+
+def as_float_bits(api: str, name: str, value: Any) -> int:
+    """A float64 as an int64 attribute, since static graphs keep floats in 32 bits."""
+    if type(value) is not float and not isinstance(value, numbers.Real):
+        raise wrong_type(api, name, "a number", value)
+    return _bits_of(float(value))
+
+
+def as_dtype_name(api: str, name: str, value: Any) -> str:
+    try:
+        return dtype_name(value)
+    except (TypeError, ValueError):
+        raise wrong_type(api, name, "a dtype", value) from None
+
+
+def _bits_of(number: float) -> int:
+    bits: int = _INT64.unpack(_FLOAT64.pack(number))[0]
+    return bits
+
+
+_FLOAT64, _INT64 = struct.Struct("d"), struct.Struct("q")

@@ -1,0 +1,123 @@
+"""Every difference between Paddle versions that the Python code meets."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import paddle
+from paddle.base import core, framework
+from paddle.base.dygraph.base import in_to_static_mode
+from paddle.base.layer_helper import LayerHelper
+from paddle.utils.cpp_extension.extension_utils import parse_op_info
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Error = TypeVar("Error", bound=Exception)
+
+IS_PADDLE_2 = int(paddle.version.major) < 3
+
+in_dygraph: Callable[[], bool] = framework.in_dygraph_mode
+
+# In Paddle 3 a dtype is a DataType, except in a legacy program, where it is a VarType as in Paddle 2.
+_DTYPE_NAMES = {
+    getattr(enum, member): name
+    for name, members in {
+        "float16": ("FLOAT16", "FP16"),
+        "bfloat16": ("BFLOAT16", "BF16"),
+        "float32": ("FLOAT32", "FP32"),
+        "float64": ("FLOAT64", "FP64"),
+    }.items()
+    for enum, member in zip((core.DataType, core.VarDesc.VarType), members, strict=True)
+}
+
+
+def dtype_name(dtype: Any) -> str:
+    """The name of a dtype given as Paddle's, NumPy's or a string."""
+    if isinstance(dtype, str):
+        return dtype
+    return _DTYPE_NAMES.get(dtype) or paddle.base.data_feeder.convert_dtype(dtype)
+
+
+def graph_input_types() -> tuple[type, ...]:
+    """What an operator takes in the graph being built. Anything else would end the process."""
+    value = paddle.pir.Value if not IS_PADDLE_2 and framework.in_pir_mode() else framework.Variable
+    return (value, core.eager.Tensor) if in_to_static_mode() else (value,)
+
+
+def graph_primitive(function: Function) -> Function:
+    """Makes `to_static` call the function as it is, in place of translating its source."""
+    marked: Function = (
+        paddle.jit.not_to_static(function) if IS_PADDLE_2 else paddle.jit.marker.unified(function)
+    )
+    return marked
+
+
+# After a graph break SOT would otherwise translate our functions line by line.
+core.eval_frame_skip_file_prefix((str(Path(__file__).parent) + os.sep,))
+
+
+def keep_type_under_sot(error: Error) -> Error:
+    """Makes SOT repeat the call eagerly, so that the user gets this error and not an InnerError."""
+    if info := getattr(sys.modules.get("paddle.jit.sot.utils.exceptions"), "SotExtraInfo", None):
+        info.from_exception(error).set_need_breakgraph(True)
+    return error
+
+
+def autocast_dtype() -> str | None:
+    """The type that `paddle.amp.auto_cast` asks for, or None where it is off."""
+    state = framework._dygraph_tracer() if IS_PADDLE_2 else _AMP_STATE
+    if state is None or state._amp_level == _AMP_OFF:
+        return None
+    return str(state._amp_dtype)
+
+
+_AMP_OFF = core.AmpLevel.O0
+_AMP_STATE = None if IS_PADDLE_2 else core._get_amp_attrs()
+
+
+def keep_float32_under_amp(layer: paddle.nn.Layer) -> None:
+    """Makes `paddle.amp.decorate` leave the layer's parameters as they are."""
+    setattr(layer, "_cast_to_low_precison" if IS_PADDLE_2 else "_cast_to_low_precision", False)
+
+
+def run_registered(op: str, arguments: Sequence[Any]) -> list[paddle.Tensor]:
+    """Calls a registered operator on its inputs and attributes, in any mode."""
+    if IS_PADDLE_2 and in_dygraph():
+        return list(core.eager._run_custom_op(op, *arguments))
+    if not IS_PADDLE_2 and framework.in_dynamic_or_pir_mode():
+        return list(paddle._C_ops._run_custom_op(op, *arguments))
+    return _append_to_legacy_program(op, arguments)
+
+
+def _append_to_legacy_program(op: str, arguments: Sequence[Any]) -> list[paddle.Tensor]:
+    inputs, attributes, outputs = _signature(op)
+    helper = LayerHelper(op)
+    tensors = list(arguments[: len(inputs)])
+    trains = any(not x.stop_gradient for x in paddle.utils.flatten(tensors))
+
+    # The gradient operator fails unless every input has a gradient variable.
+    def with_gradient(x: Any) -> Any:
+        if not (trains and x.stop_gradient):
+            return x
+        alias = helper.create_variable_for_type_inference(x.dtype, shape=x.shape)
+        helper.append_op(type="share_data", inputs={"X": x}, outputs={"Out": alias})
+        alias.stop_gradient = False
+        return alias
+
+    results = {name: helper.create_variable(dtype="float32") for name in outputs}
+    helper.append_op(
+        type=op,
+        inputs=dict(zip(inputs, paddle.utils.map_structure(with_gradient, tensors), strict=True)),
+        attrs=dict(zip(attributes, arguments[len(inputs) :], strict=True)),
+        outputs=results,
+    )
+    for result in results.values():
+        result.stop_gradient = not trains
+    return list(results.values())
+
+
+_signature = functools.cache(parse_op_info)

@@ -1,0 +1,182 @@
+"""activation(x @ weight + bias) as one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from paddle_fused._amp import cast_for_product
+from paddle_fused._arguments import as_bool, as_int, wrong_type, wrong_value
+from paddle_fused._compat import autocast_dtype, dtype_name, graph_primitive, in_dygraph
+from paddle_fused._library import native
+from paddle_fused._operator import Operator
+
+
+def _operator(name: str) -> Operator:
+    return Operator(name, ("x", "the weight"), ("the bias",), inference_name="pf_linear")
+
+
+# Each keeps the least that the activation's gradient needs. `_KEEP_NOTHING` takes any activation,
+# and computes the pre-activation again if a gradient is asked for after all.
+_KEEP_NOTHING = _operator("pf_linear")
+_KEEP_PREACTIVATION = _operator("pf_linear_keep_pre")
+_OPERATORS = {"none": _KEEP_NOTHING, "relu": _operator("pf_linear_keep_out")}
+
+
+def _activation_name(api: str, activation: Any) -> str:
+    if activation is None:
+        return "none"
+    if not isinstance(activation, str):
+        raise wrong_type(api, "activation", "None or a name", activation)
+    return activation
+
+
+@graph_primitive
+def _product(
+    api: str,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    transpose_x: bool,
+    transpose_weight: bool,
+    activation: str | None,
+    training: bool = True,
+) -> Tensor:
+    activation = _activation_name(api, activation)
+    inputs: Sequence[Tensor | None] = (x, weight, bias)
+    if dtype := autocast_dtype():
+        inputs = cast_for_product(inputs, dtype)
+    # An exported graph still marks its parameters as trainable, so the layer's mode decides there.
+    operator = (
+        _OPERATORS.get(activation, _KEEP_PREACTIVATION)
+        if training or in_dygraph()
+        else _KEEP_NOTHING
+    )
+    return operator(
+        api,
+        inputs,
+        as_bool(api, "transpose_x", transpose_x),
+        as_bool(api, "transpose_weight", transpose_weight),
+        activation,
+    )[0]
+
+
+@graph_primitive
+def fused_matmul_bias(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor | None = None,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+    *,
+    activation: str | None = None,
+) -> Tensor:
+    """Returns `activation(x @ y + bias)` for a 2-D `y`.
+
+    The leading axes of `x` are rows; with `transpose_x`, its first axis is the inner one.
+    With neither a bias nor an activation this is `paddle.matmul`, which also takes batches.
+    """
+    plain = bias is None and activation in (None, "none")
+    if (
+        plain
+        and hasattr(x, "stop_gradient")
+        and hasattr(y, "stop_gradient")
+        and (y.ndim != 2 or (transpose_x and x.ndim != 2))
+    ):
+        return _batched_matmul(x, y, transpose_x, transpose_y)
+    return _product("fused_matmul_bias", x, y, bias, transpose_x, transpose_y, activation)
+
+
+def _batched_matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
+    api = "fused_matmul_bias"
+    transposes = as_bool(api, "transpose_x", transpose_x), as_bool(api, "transpose_y", transpose_y)
+    on_gpu = x.place.is_gpu_place() if in_dygraph() else paddle.get_device().startswith("gpu")
+    try:
+        if not on_gpu and x.dtype == y.dtype and dtype_name(x.dtype) in ("float16", "bfloat16"):
+            # Paddle's CPU product takes no half types.
+            return paddle.matmul(x.astype("float32"), y.astype("float32"), *transposes).astype(
+                x.dtype
+            )
+        return paddle.matmul(x, y, *transposes)
+    except ValueError as error:
+        raise wrong_value(api, str(error)) from None
+
+
+@graph_primitive
+def fused_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    transpose_weight: bool = False,
+    name: str | None = None,
+    *,
+    activation: str | None = None,
+) -> Tensor:
+    """Returns `activation(x @ weight + bias)`, where `weight` is `[in, out]`.
+
+    `activation` is None, "relu", "gelu" (the erf form, as `nn.GELU`), "gelu_tanh" or "silu".
+    """
+    return _product("fused_linear", x, weight, bias, False, transpose_weight, activation)
+
+
+@graph_primitive
+def fused_linear_activation(
+    x: Tensor,
+    y: Tensor,
+    bias: Tensor | None,
+    trans_x: bool = False,
+    trans_y: bool = False,
+    activation: str | None = None,
+) -> Tensor:
+    """As `fused_matmul_bias`, but "gelu" is the tanh form, as in Paddle's function of this name."""
+    activation = "gelu_tanh" if activation == "gelu" else activation
+    return _product("fused_linear_activation", x, y, bias, trans_x, trans_y, activation)
+
+
+class FusedLinear(paddle.nn.Linear):
+    """`nn.Linear` and an optional activation as one operator. Their state dicts interchange."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        transpose_weight: bool = False,
+        name: str | None = None,
+        *,
+        activation: str | None = None,
+    ) -> None:
+        api = "FusedLinear"
+        shape = [as_int(api, "in_features", in_features), as_int(api, "out_features", out_features)]
+        if min(shape) < 1:
+            raise wrong_value(api, f"the sizes must be positive, but are {shape}")
+        native.check_activation(api, _activation_name(api, activation))
+        paddle.nn.Layer.__init__(self)
+        self.transpose_weight = as_bool(api, "transpose_weight", transpose_weight)
+        self.activation = activation
+        self.name = name
+        self._dtype = paddle.get_default_dtype()
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        self.weight = self.create_parameter(shape[::-1] if transpose_weight else shape, weight_attr)
+        self.bias = self.create_parameter(shape[1:], bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _product(
+            "FusedLinear",
+            input,
+            self.weight,
+            self.bias,
+            False,
+            self.transpose_weight,
+            self.activation,
+            self.training,
+        )
+
+    def extra_repr(self) -> str:
+        sizes = self.weight.shape[::-1] if self.transpose_weight else self.weight.shape
+        return f"in_features={sizes[0]}, out_features={sizes[1]}, activation={self.activation}"
