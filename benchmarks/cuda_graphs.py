@@ -10,6 +10,8 @@ from ctypes import byref, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
+import paddle
+
 _RELAXED_CAPTURE = 2
 
 
@@ -50,7 +52,10 @@ class Graph:
         return milliseconds.value / 1000
 
 
-def capture(stream: int, calls: Callable[[], Any]) -> Graph:
+def capture(calls: Callable[[], Any]) -> Graph:
+    """Records what `calls` puts on Paddle's current stream."""
+    current = paddle.device.current_stream().stream_base
+    stream = getattr(current, "raw_stream", None) or current.cuda_stream
     recorded, executable = c_void_p(), c_void_p()
     _call("cuStreamBeginCapture_v2", c_void_p(stream), _RELAXED_CAPTURE)
     try:

@@ -74,8 +74,7 @@ class Paddle:
         ]
 
     def capture(self, calls: Callable[[], Any]) -> cuda_graphs.Graph:
-        stream = paddle.device.current_stream().stream_base
-        return cuda_graphs.capture(getattr(stream, "raw_stream", None) or stream.cuda_stream, calls)
+        return cuda_graphs.capture(calls)
 
 
 class Torch:

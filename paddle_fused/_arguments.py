@@ -1,10 +1,10 @@
-"""Python values as operator attributes. The operators check ranges; this checks types."""
+"""Python values as operator options. The operators check ranges; this checks types."""
 
 from __future__ import annotations
 
 import numbers
 import reprlib
-import struct
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -48,31 +48,32 @@ def as_shape(api: str, name: str, value: Any) -> list[int]:
 
 
 def as_shape_text(api: str, name: str, value: Any) -> str:
-    """A shape as a string attribute, since legacy graphs hide a list of int64 from shape rules."""
     if type(value) is list and len(value) == 1:
         value = value[0]
     if type(value) is int and 0 <= value < 2**63:
         return str(value)
-    return " ".join(map(str, as_shape(api, name, value)))
+    return ",".join(map(str, as_shape(api, name, value)))
 
 
-def as_float_bits(api: str, name: str, value: Any) -> int:
-    """A float64 as an int64 attribute, since static graphs keep floats in 32 bits."""
+def as_float(api: str, name: str, value: Any) -> float:
     if type(value) is not float and not isinstance(value, numbers.Real):
         raise wrong_type(api, name, "a number", value)
-    return _bits_of(float(value))
+    return float(value)
 
 
 def as_dtype_name(api: str, name: str, value: Any) -> str:
     try:
-        return dtype_name(value)
+        text = dtype_name(value)
     except (TypeError, ValueError):
-        raise wrong_type(api, name, "a dtype", value) from None
+        text = ""
+    if not text.isidentifier():
+        raise wrong_type(api, name, "a dtype", value)
+    return text
 
 
-def _bits_of(number: float) -> int:
-    bits: int = _INT64.unpack(_FLOAT64.pack(number))[0]
-    return bits
-
-
-_FLOAT64, _INT64 = struct.Struct("d"), struct.Struct("q")
+def as_choice(api: str, name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(api, name, "a name", value)
+    if value not in choices:
+        raise wrong_value(api, f"unknown {name} {value!r}; choose among {', '.join(choices)}")
+    return value

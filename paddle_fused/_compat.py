@@ -22,7 +22,7 @@ IS_PADDLE_2 = int(paddle.version.major) < 3
 
 in_dygraph: Callable[[], bool] = framework.in_dygraph_mode
 
-# In Paddle 3 a dtype is a DataType, except in a legacy program, where it is a VarType as in Paddle 2.
+# A dtype is a DataType in Paddle 3, and a VarType in Paddle 2 and in legacy programs.
 _DTYPE_NAMES = {
     getattr(enum, member): name
     for name, members in {
@@ -84,19 +84,16 @@ def keep_float32_under_amp(layer: paddle.nn.Layer) -> None:
     setattr(layer, "_cast_to_low_precison" if IS_PADDLE_2 else "_cast_to_low_precision", False)
 
 
-def run_registered(op: str, arguments: Sequence[Any]) -> list[paddle.Tensor]:
-    """Calls a registered operator on its inputs and attributes, in any mode."""
-    if IS_PADDLE_2 and in_dygraph():
-        return list(core.eager._run_custom_op(op, *arguments))
-    if not IS_PADDLE_2 and framework.in_dynamic_or_pir_mode():
-        return list(paddle._C_ops._run_custom_op(op, *arguments))
-    return _append_to_legacy_program(op, arguments)
+def append_to_graph(op: str, tensors: Sequence[Any], options: str) -> list[paddle.Tensor]:
+    """Adds a registered operator to the program being built."""
+    if not IS_PADDLE_2 and framework.in_pir_mode():
+        return list(paddle._C_ops._run_custom_op(op, *tensors, options))
+    return _append_to_legacy_program(op, list(tensors), options)
 
 
-def _append_to_legacy_program(op: str, arguments: Sequence[Any]) -> list[paddle.Tensor]:
-    inputs, attributes, outputs = _signature(op)
+def _append_to_legacy_program(op: str, tensors: list[Any], options: str) -> list[paddle.Tensor]:
+    inputs, _, outputs = _signature(op)
     helper = LayerHelper(op)
-    tensors = list(arguments[: len(inputs)])
     trains = any(not x.stop_gradient for x in paddle.utils.flatten(tensors))
 
     # The gradient operator fails unless every input has a gradient variable.
@@ -112,7 +109,7 @@ def _append_to_legacy_program(op: str, arguments: Sequence[Any]) -> list[paddle.
     helper.append_op(
         type=op,
         inputs=dict(zip(inputs, paddle.utils.map_structure(with_gradient, tensors), strict=True)),
-        attrs=dict(zip(attributes, arguments[len(inputs) :], strict=True)),
+        attrs={"options": options},
         outputs=results,
     )
     for result in results.values():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +11,17 @@ from paddle import Tensor
 
 from paddle_fused._arguments import wrong_type
 from paddle_fused._compat import (
+    append_to_graph,
     dtype_name,
     graph_input_types,
     in_dygraph,
     keep_type_under_sot,
-    run_registered,
 )
 from paddle_fused._library import native
 
 _EagerTensor = paddle.base.core.eager.Tensor
 _is_grad_enabled = paddle.is_grad_enabled
+_record = paddle.base.core.eager._run_custom_op
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Operator:
     takes_list: bool = False
     inference_name: str | None = None  # a twin that keeps less, for calls that need no gradient
 
-    def __call__(self, api: str, inputs: Sequence[Tensor | None], *attributes: Any) -> list[Tensor]:
+    def __call__(self, api: str, inputs: Sequence[Tensor | None], options: str) -> list[Tensor]:
         """Runs it or adds it to the graph. `api` is the public function that errors name."""
         eager = in_dygraph()
         accepted = _EagerTensor if eager else graph_input_types()
@@ -47,20 +47,18 @@ class Operator:
             else:
                 raise self._not_a_tensor(api, len(roles), tensor)
 
-        name = self.name
-        if "g" not in roles or not _is_grad_enabled():
-            name = self.inference_name or name
-            if eager and (outputs := native.run_direct(name, inputs, (api, roles, *attributes))):
-                return outputs
+        options = f"api={api};roles={roles};{options}"
+        trains = "g" in roles and _is_grad_enabled()
+        name = self.name if trains else self.inference_name or self.name
+        if eager:
+            outputs: list[Tensor] = native.run(name, inputs, options, _record if trains else None)
+            return outputs
         if "-" in roles:
-            absent = (
-                _eager_placeholder() if eager else paddle.tensor.fill_constant([0], "float32", 0)
-            )
+            # Paddle's optional inputs fail in static training.
+            absent = paddle.tensor.fill_constant([0], "float32", 0)
             inputs = [absent if tensor is None else tensor for tensor in inputs]
-        if not eager:
-            _check(name, inputs, (api, roles, *attributes))
-        tensors = [inputs] if self.takes_list else inputs
-        return run_registered(name, (*tensors, api, roles, *attributes))
+        _check(name, inputs, options)
+        return append_to_graph(name, [inputs] if self.takes_list else inputs, options)
 
     def _not_a_tensor(self, api: str, index: int, value: object) -> TypeError:
         name = (
@@ -72,16 +70,8 @@ class Operator:
         return wrong_type(api, name, kind, type(value))
 
 
-def _check(op: str, inputs: Sequence[Any], attributes: tuple[Any, ...]) -> None:
+def _check(op: str, inputs: Sequence[Any], options: str) -> None:
     try:
-        native.check(
-            op, [x.shape for x in inputs], [dtype_name(x.dtype) for x in inputs], attributes
-        )
+        native.check(op, [x.shape for x in inputs], [dtype_name(x.dtype) for x in inputs], options)
     except ValueError as error:
         raise keep_type_under_sot(error) from None
-
-
-@functools.cache
-def _eager_placeholder() -> Tensor:
-    """Stands in for an absent input: Paddle's optional inputs fail in static training."""
-    return paddle.to_tensor([], "float32", paddle.CPUPlace())

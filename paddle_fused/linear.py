@@ -9,7 +9,7 @@ import paddle
 from paddle import Tensor
 
 from paddle_fused._amp import cast_for_product
-from paddle_fused._arguments import as_bool, as_int, wrong_type, wrong_value
+from paddle_fused._arguments import as_bool, as_choice, as_int, wrong_value
 from paddle_fused._compat import autocast_dtype, dtype_name, graph_primitive, in_dygraph
 from paddle_fused._library import native
 from paddle_fused._operator import Operator
@@ -22,16 +22,16 @@ def _operator(name: str) -> Operator:
 # Each keeps the least that the activation's gradient needs. `_KEEP_NOTHING` takes any activation,
 # and computes the pre-activation again if a gradient is asked for after all.
 _KEEP_NOTHING = _operator("pf_linear")
-_KEEP_PREACTIVATION = _operator("pf_linear_keep_pre")
-_OPERATORS = {"none": _KEEP_NOTHING, "relu": _operator("pf_linear_keep_out")}
+_KEEP_PREACTIVATION = _operator("pf_linear_pre")
+_OPERATORS = {"none": _KEEP_NOTHING, "relu": _operator("pf_linear_out")}
 
 
 def _activation_name(api: str, activation: Any) -> str:
-    if activation is None:
-        return "none"
-    if not isinstance(activation, str):
-        raise wrong_type(api, "activation", "None or a name", activation)
-    return activation
+    return (
+        "none"
+        if activation is None
+        else as_choice(api, "activation", activation, native.activations)
+    )
 
 
 @graph_primitive
@@ -55,13 +55,10 @@ def _product(
         if training or in_dygraph()
         else _KEEP_NOTHING
     )
-    return operator(
-        api,
-        inputs,
-        as_bool(api, "transpose_x", transpose_x),
-        as_bool(api, "transpose_weight", transpose_weight),
-        activation,
-    )[0]
+    flip_x = as_bool(api, "transpose_x", transpose_x)
+    flip_weight = as_bool(api, "transpose_weight", transpose_weight)
+    options = f"activation={activation};transpose_x={+flip_x};transpose_weight={+flip_weight}"
+    return operator(api, inputs, options)[0]
 
 
 @graph_primitive
@@ -155,7 +152,7 @@ class FusedLinear(paddle.nn.Linear):
         shape = [as_int(api, "in_features", in_features), as_int(api, "out_features", out_features)]
         if min(shape) < 1:
             raise wrong_value(api, f"the sizes must be positive, but are {shape}")
-        native.check_activation(api, _activation_name(api, activation))
+        _activation_name(api, activation)
         paddle.nn.Layer.__init__(self)
         self.transpose_weight = as_bool(api, "transpose_weight", transpose_weight)
         self.activation = activation

@@ -12,7 +12,7 @@ from paddle.nn.initializer import Constant
 
 from paddle_fused._arguments import (
     as_dtype_name,
-    as_float_bits,
+    as_float,
     as_shape,
     as_shape_text,
     wrong_value,
@@ -26,25 +26,22 @@ _NORM = Operator("pf_norm", ("x",), ("weight", "bias"))
 _ADD_NORM = Operator("pf_add_norm", ("x", "residual"), ("weight", "bias"))
 
 
-def _attributes(
+def _options(
     api: str, normalized_shape: NormalizedShape, epsilon: float, centered: bool, out_dtype: Any
-) -> tuple[str, int, bool, str]:
-    return (
-        as_shape_text(api, "normalized_shape", normalized_shape),
-        as_float_bits(api, "epsilon", epsilon),
-        centered,
-        "" if out_dtype is None else as_dtype_name(api, "out_dtype", out_dtype),
-    )
+) -> str:
+    shape = as_shape_text(api, "normalized_shape", normalized_shape)
+    options = f"shape={shape};epsilon={as_float(api, 'epsilon', epsilon)};centered={+centered}"
+    if out_dtype is None:
+        return options
+    return f"{options};out_dtype={as_dtype_name(api, 'out_dtype', out_dtype)}"
 
 
 def _add_norm(
-    api: str,
-    inputs: tuple[Tensor, Tensor, Tensor | None, Tensor | None],
-    attributes: tuple[Any, ...],
+    api: str, inputs: tuple[Tensor, Tensor, Tensor | None, Tensor | None], options: str
 ) -> tuple[Tensor, Tensor]:
-    dtypes = [dtype_name(getattr(addend, "dtype", "")) for addend in inputs[:2]]
-    y, total, _ = _ADD_NORM(api, inputs, *attributes, *dtypes)
-    return y, total
+    x_dtype, residual_dtype = [dtype_name(getattr(addend, "dtype", "")) for addend in inputs[:2]]
+    outputs = _ADD_NORM(api, inputs, f"{options};x_dtype={x_dtype};residual_dtype={residual_dtype}")
+    return outputs[0], outputs[1]
 
 
 @graph_primitive
@@ -63,10 +60,10 @@ def layer_norm(
 
     float16, bfloat16 and float32 mix freely. The result has the type of `x`, or `out_dtype`.
     """
-    attributes = _attributes(
+    options = _options(
         "layer_norm", normalized_shape, epsilon if eps is None else eps, True, out_dtype
     )
-    return _NORM("layer_norm", (x, weight, bias), *attributes)[0]
+    return _NORM("layer_norm", (x, weight, bias), options)[0]
 
 
 @graph_primitive
@@ -81,10 +78,10 @@ def rms_norm(
     out_dtype: Any = None,
 ) -> Tensor:
     """Returns `x / sqrt(mean(x**2) + epsilon) * weight` over the trailing axes."""
-    attributes = _attributes(
+    options = _options(
         "rms_norm", normalized_shape, epsilon if eps is None else eps, False, out_dtype
     )
-    return _NORM("rms_norm", (x, weight, None), *attributes)[0]
+    return _NORM("rms_norm", (x, weight, None), options)[0]
 
 
 @graph_primitive
@@ -99,8 +96,8 @@ def add_layer_norm(
     out_dtype: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns `layer_norm(x + residual)` and `x + residual`. Both carry gradients."""
-    attributes = _attributes("add_layer_norm", normalized_shape, epsilon, True, out_dtype)
-    return _add_norm("add_layer_norm", (x, residual, weight, bias), attributes)
+    options = _options("add_layer_norm", normalized_shape, epsilon, True, out_dtype)
+    return _add_norm("add_layer_norm", (x, residual, weight, bias), options)
 
 
 @graph_primitive
@@ -114,8 +111,8 @@ def add_rms_norm(
     out_dtype: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns `rms_norm(x + residual)` and `x + residual`. Both carry gradients."""
-    attributes = _attributes("add_rms_norm", normalized_shape, epsilon, False, out_dtype)
-    return _add_norm("add_rms_norm", (x, residual, weight, None), attributes)
+    options = _options("add_rms_norm", normalized_shape, epsilon, False, out_dtype)
+    return _add_norm("add_rms_norm", (x, residual, weight, None), options)
 
 
 def _set_up(
@@ -128,7 +125,7 @@ def _set_up(
 ) -> None:
     api = type(layer).__name__
     shape = as_shape(api, "normalized_shape", normalized_shape)
-    as_float_bits(api, "epsilon", epsilon)
+    as_float(api, "epsilon", epsilon)
     if not shape or min(shape) < 1:
         raise wrong_value(api, f"normalized_shape must hold positive sizes, but is {shape}")
     if not 0 <= epsilon < math.inf:

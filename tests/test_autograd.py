@@ -49,6 +49,36 @@ def test_a_second_derivative_raises(call):
         first.sum().backward()
 
 
+@every_call
+def test_a_retained_graph_runs_twice(call, rng):
+    inputs = [tensor(array, grad=True) for array in call.arrays()]
+    incoming = tensor(draw(rng, (6, 8), "float32"))
+    expected = results(call, inputs, incoming)[1:]
+    out = call.ours(*inputs)
+    for _ in range(2):
+        out.backward(incoming, retain_graph=True)
+    for given, once in zip(inputs, expected, strict=True):
+        assert_equal(given.grad, 2 * once)
+
+
+@every_call
+def test_saved_tensors_can_be_moved_to_the_host(call, rng):
+    inputs = [tensor(array, grad=True) for array in call.arrays()]
+    incoming = tensor(draw(rng, (6, 8), "float32"))
+    with paddle.autograd.saved_tensors_hooks(lambda t: t.numpy(), paddle.to_tensor):
+        out = call.ours(*inputs)
+    out.backward(incoming)
+    for given, expected in zip(inputs, results(call, inputs, incoming)[1:], strict=True):
+        assert_equal(given.grad, expected)
+
+
+def test_a_result_that_becomes_a_leaf_gets_its_gradient():
+    x = pf.partial_sum([tensor([[1, 2]])])
+    x.stop_gradient = False
+    pf.partial_sum([x], 1).backward(tensor([[3]]))
+    assert_equal(x.grad, [[0, 3]])
+
+
 def test_a_shared_incoming_gradient_is_left_alone(rng):
     a, b, dy = (tensor(draw(rng, (5, 8), "float32"), grad=True) for _ in range(3))
     (pf.layer_norm(a, 8) + b).backward(dy)
@@ -86,6 +116,8 @@ MATRIX, VECTOR, STATS = [ROWS, WIDTH], [WIDTH], [ROWS, 2]
         (lambda x, r, v, w: pf.layer_norm(x, WIDTH, v, v), [MATRIX, STATS]),
         (lambda x, r, v, w: pf.add_rms_norm(x, r, WIDTH, v), [MATRIX, STATS]),
         (lambda x, r, v, w: pf.fused_linear(x, w, v), [MATRIX]),
+        (lambda x, r, v, w: pf.fused_linear(x, w.detach(), v), []),
+        (lambda x, r, v, w: pf.partial_sum([x, r]), []),
         (lambda x, r, v, w: pf.fused_linear(x, w, v, activation="relu"), [MATRIX, MATRIX]),
         (lambda x, r, v, w: pf.fused_linear(x, w, v, activation="gelu"), [MATRIX, MATRIX]),
     ],

@@ -25,17 +25,40 @@ bool is_cuda([[maybe_unused]] const paddle::Tensor& tensor) {
 #endif
 }
 
-// The gradient of an unused output is undefined in dygraph and holds no memory in a static graph.
+const phi::DenseTensor& dense_of(const paddle::Tensor& tensor) {
+  return static_cast<const phi::DenseTensor&>(*tensor.impl());
+}
+
+// The gradient of an unused output is undefined in dygraph and has no holder in a static graph.
+// An input that backward does not read has a holder without memory.
 Tensor view_of(const paddle::Tensor& tensor) {
   if (!tensor.defined()) return {};
   require(tensor.is_dense_tensor(),
           "only dense tensors are supported, not sparse or distributed ones");
-  if (tensor.numel() == 0) return {{nullptr, from_paddle(tensor.dtype())}, tensor.shape()};
-  if (!tensor.initialized()) return {};
-  return {{const_cast<void*>(tensor.data()), from_paddle(tensor.dtype())}, tensor.shape()};
+  const phi::DenseTensor& dense = dense_of(tensor);
+  if (dense.numel() != 0 && !dense.Holder()) return {};
+  const bool has_data = dense.numel() != 0 && dense.Holder()->ptr();
+  return {{has_data ? const_cast<void*>(dense.data()) : nullptr, from_paddle(dense.dtype())},
+          tensor.shape()};
+}
+
+bool is_row_major(const phi::DenseTensor& tensor) {
+  const auto &dims = tensor.dims(), &strides = tensor.strides();
+  int64_t expected = 1;
+  for (int axis = dims.size() - 1; axis >= 0 && tensor.numel() > 0; --axis) {
+    if (dims[axis] > 1 && strides[axis] != expected) return false;
+    expected *= dims[axis];
+  }
+  return true;
 }
 
 }  // namespace
+
+void make_dense(paddle::Tensor& tensor) {
+  if (!tensor.is_dense_tensor() || !tensor.initialized() || is_row_major(dense_of(tensor))) return;
+  tensor.set_impl(
+      std::make_shared<phi::DenseTensor>(paddle::experimental::Trans2Contiguous(dense_of(tensor))));
+}
 
 DType from_paddle(paddle::DataType dtype) {
 #define PF_CASE(theirs, ours) \
@@ -53,7 +76,7 @@ paddle::DataType to_paddle(DType dtype) {
   refuse("this Paddle has no ", dtype);
 }
 
-PaddleContext::PaddleContext(const std::vector<paddle::Tensor>& inputs) {
+PaddleContext::PaddleContext(const PaddleTensors& inputs) {
   inputs_.reserve(inputs.size());
   const paddle::Tensor* anchor = nullptr;
   for (const paddle::Tensor& input : inputs) {
@@ -85,8 +108,8 @@ Tensor PaddleContext::allocate(Shape shape, DType dtype) {
   return {{data, dtype}, std::move(shape), static_cast<int>(allocations_.size()) - 1};
 }
 
-std::vector<paddle::Tensor> PaddleContext::release(const std::vector<Tensor>& outputs) {
-  std::vector<paddle::Tensor> released;
+PaddleTensors PaddleContext::release(const std::vector<Tensor>& outputs) {
+  PaddleTensors released;
   released.reserve(outputs.size());
   for (const Tensor& output : outputs) {
     const int handle = output.present() ? output.handle : allocate({0}, inputs_[0].dtype).handle;

@@ -13,13 +13,18 @@
 
 namespace pf::binding {
 
+using PaddleTensors = std::vector<paddle::Tensor>;
+
+// Replaces a view by a row-major copy that has the same place in the autograd graph.
+void make_dense(paddle::Tensor& tensor);
+
 DType from_paddle(paddle::DataType dtype);
 paddle::DataType to_paddle(DType dtype);
 
 class PaddleContext final : public Context {
  public:
   // Runs on the device of the first input, and refuses data that lies on another.
-  explicit PaddleContext(const std::vector<paddle::Tensor>& inputs);
+  explicit PaddleContext(const PaddleTensors& inputs);
 
   Tensor allocate(Shape shape, DType dtype) override;
   bool allows_tf32() const override { return matmul_allows_tf32(); }
@@ -27,7 +32,7 @@ class PaddleContext final : public Context {
   const std::vector<Tensor>& inputs() const { return inputs_; }
 
   // Paddle takes no undefined output, so an absent tensor becomes an empty one.
-  std::vector<paddle::Tensor> release(const std::vector<Tensor>& outputs);
+  PaddleTensors release(const std::vector<Tensor>& outputs);
 
  private:
   phi::Place place_;
@@ -35,7 +40,7 @@ class PaddleContext final : public Context {
   std::optional<cuda::DeviceGuard> guard_;
 #endif
   std::vector<Tensor> inputs_;
-  std::vector<paddle::Tensor> allocations_;
+  PaddleTensors allocations_;
 };
 
 }  // namespace pf::binding

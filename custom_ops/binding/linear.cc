@@ -9,15 +9,10 @@ namespace {
 using namespace pf::binding;
 using pf::ops::Linear;
 
-Names attributes() {
-  return attribute_names(
-      {"transpose_x: bool", "transpose_weight: bool", "activation: std::string"});
-}
-
-template <bool kReturnsPreactivation>
-Linear read_op(Attributes values) {
-  return {values.roles(), values.next<bool>(), values.next<bool>(),
-          pf::parse_activation(values.next<std::string>()), kReturnsPreactivation};
+template <Linear::Kept kKept>
+Linear read_op(Options& options) {
+  return {options.roles(), options.flag("transpose_x"), options.flag("transpose_weight"),
+          pf::parse_activation(options.text("activation")), kKept};
 }
 
 Names inputs() { return {"X", "Weight", "Bias"}; }
@@ -29,18 +24,17 @@ Names grad_inputs(Names kept) {
   return names;
 }
 
-constexpr auto kBackward = kernel<read_op<false>, &Linear::backward>;
+constexpr auto kPlain = read_op<Linear::Kept::Nothing>;
+constexpr auto kKeepOut = read_op<Linear::Kept::Output>;
+constexpr auto kKeepPre = read_op<Linear::Kept::Preactivation>;
 
 }  // namespace
 
-PF_BUILD_OP(pf_linear, Linear, read_op<false>, inputs(), Names{"Out"}, attributes());
-PF_BUILD_GRAD_OPS(pf_linear, inputs(), grad_inputs({}), attributes(), SetKernelFn(kBackward));
+PF_BUILD_OP(pf_linear, Linear, kPlain, inputs(), Names{"Out"});
+PF_BUILD_GRAD_OP(pf_linear, Linear, kPlain, inputs(), grad_inputs({}));
 
-PF_BUILD_OP(pf_linear_keep_out, Linear, read_op<false>, inputs(), Names{"Out"}, attributes());
-PF_BUILD_GRAD_OPS(pf_linear_keep_out, inputs(), grad_inputs({"Out"}), attributes(),
-                  SetKernelFn(kBackward));
+PF_BUILD_OP(pf_linear_out, Linear, kKeepOut, inputs(), Names{"Out"});
+PF_BUILD_GRAD_OP(pf_linear_out, Linear, kKeepOut, inputs(), grad_inputs({"Out"}));
 
-PF_BUILD_OP(pf_linear_keep_pre, Linear, read_op<true>, inputs(), Names({"Out", "Pre"}),
-            attributes());
-PF_BUILD_GRAD_OPS(pf_linear_keep_pre, inputs(), grad_inputs({"Pre"}), attributes(),
-                  SetKernelFn(kBackward));
+PF_BUILD_OP(pf_linear_pre, Linear, kKeepPre, inputs(), Names({"Out", "Pre"}));
+PF_BUILD_GRAD_OP(pf_linear_pre, Linear, kKeepPre, inputs(), grad_inputs({"Pre"}));

@@ -1,6 +1,4 @@
-// The Python module paddle_fused._C: operators called directly, without a gradient.
-#include <unordered_map>
-
+// The Python module paddle_fused._C.
 #include "binding/adapters.h"
 #include "core/activation.h"
 #include "cpu/simd.h"
@@ -9,83 +7,49 @@
 namespace pf::binding {
 namespace {
 
-auto& direct_entries() {
-  static std::unordered_map<std::string, DirectEntry> entries;
-  return entries;
-}
-
-// The wrappers have already given each attribute its declared type.
-paddle::any attribute_of(py::handle value) {
-  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
-  if (PyLong_Check(value.ptr())) return value.cast<int64_t>();
-  return value.cast<std::string>();
-}
-
-AttributeValues attributes_of(const py::tuple& attributes) {
-  AttributeValues values;
-  values.reserve(attributes.size());
-  for (py::handle attribute : attributes) values.push_back(attribute_of(attribute));
-  return values;
-}
-
-bool is_row_major(const paddle::Tensor& tensor) {
-  if (!tensor.is_dense_tensor()) return false;
-  const auto &dims = tensor.dims(), &strides = tensor.strides();
-  int64_t expected = 1;
-  for (int axis = dims.size() - 1; axis >= 0; --axis) {
-    if (dims[axis] > 1 && strides[axis] != expected) return false;
-    expected *= dims[axis];
+py::list list_of(const PaddleTensors& tensors) {
+  py::list list(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    PyList_SET_ITEM(list.ptr(), i, paddle::pybind::ToPyObject(tensors[i], false));
   }
-  return true;
+  return list;
 }
 
-// Gives None for views, which the registered operator takes.
-py::object run_direct(const std::string& op, const py::sequence& inputs,
-                      const py::tuple& attributes) {
-  std::vector<paddle::Tensor> tensors;
-  tensors.reserve(inputs.size());
+// With Paddle's _run_custom_op as `record`, it returns the outputs that have gradients.
+py::object run(const std::string& name, const py::sequence& inputs, std::string_view options,
+               py::handle record) {
+  PaddleTensors tensors, outputs;
+  tensors.reserve(inputs.size() + 2);
   for (py::handle input : inputs) {
-    if (input.is_none()) {
-      tensors.emplace_back();
-    } else if (!is_row_major(tensors.emplace_back(input.cast<paddle::Tensor>()))) {
-      return py::none();
-    }
+    tensors.push_back(input.is_none() ? paddle::Tensor() : input.cast<paddle::Tensor>());
   }
-  const AttributeValues values = attributes_of(attributes);
-  const auto compute = direct_entries().at(op).compute;
-  std::vector<paddle::Tensor> outputs;
   {
     const py::gil_scoped_release unlocked;
-    outputs = compute(tensors, values);
+    outputs = run_eagerly(name, tensors, options);
   }
-  py::list results(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    results[i] = py::reinterpret_steal<py::object>(paddle::pybind::ToPyObject(outputs[i], false));
-  }
-  return std::move(results);
+  if (record.is_none()) return list_of(outputs);
+  const TapeEntry entry = prepare_tape(name, std::move(tensors), outputs, options);
+  return record(entry.op, list_of(entry.tensors), entry.options);
 }
 
 // While Paddle 3 builds a graph, an error from these rules would end the process. So ask first.
-void check(const std::string& op, const ops::Shapes& shapes, const Names& dtype_names,
-           const py::tuple& attributes) {
-  const AttributeValues values = attributes_of(attributes);
+void check(const std::string& name, const ops::Shapes& shapes, const Names& dtype_names,
+           const std::string& options) {
   std::vector<paddle::DataType> dtypes;
   try {
-    for (const std::string& name : dtype_names) dtypes.push_back(to_paddle(parse_dtype(name)));
+    for (const std::string& dtype : dtype_names) dtypes.push_back(to_paddle(parse_dtype(dtype)));
   } catch (...) {
-    rethrow_for_paddle(values);
+    rethrow_for_paddle(options);
   }
-  const DirectEntry& entry = direct_entries().at(op);
-  entry.infer_dtypes(dtypes, {}, values);
-  entry.infer_shapes(shapes, {}, values);
+  const paddle::OpMetaInfo& op = paddle::OpMetaInfoMap::Instance().GetMap().at(name).at(0);
+  paddle::OpMetaInfoHelper::GetInferDtypeFn(op)(dtypes, {}, {options});
+  paddle::OpMetaInfoHelper::GetInferShapeFn(op)(shapes, {}, {options});
 }
 
-void check_activation(const std::string& api, const std::string& name) {
-  try {
-    parse_activation(name);
-  } catch (...) {
-    rethrow_for_paddle({api});
-  }
+py::tuple activation_names() {
+  py::list names;
+  for (const auto& entry : kActivations) names.append(entry.first);
+  return names;
 }
 
 // Paddle's own translation is private to its module.
@@ -101,17 +65,12 @@ void translate_error(std::exception_ptr thrown) {
 }
 
 }  // namespace
-
-const DirectEntry& add_direct_entry(const char* op, DirectEntry entry) {
-  return direct_entries()[op] = entry;
-}
-
 }  // namespace pf::binding
 
 PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator(pf::binding::translate_error);
-  module.def("run_direct", pf::binding::run_direct);
+  module.def("run", pf::binding::run);
   module.def("check", pf::binding::check);
-  module.def("check_activation", pf::binding::check_activation);
   module.def("cpu_isa", [] { return pf::cpu::isa_name(pf::cpu::active_isa()); });
+  module.attr("activations") = pf::binding::activation_names();
 }

@@ -8,30 +8,22 @@ namespace {
 
 using namespace pf::binding;
 using paddle::Grad;
+using pf::parse_dtype;
 using pf::ops::Norm;
 
-Names attributes(bool adds_residual) {
-  Names names{"normalized_shape: std::string", "epsilon_bits: int64_t", "centered: bool",
-              "out_dtype: std::string"};
-  if (adds_residual)
-    names.insert(names.end(), {"x_dtype: std::string", "residual_dtype: std::string"});
-  return attribute_names(names);
-}
-
 template <bool kAddsResidual>
-Norm read_op(Attributes values) {
-  Norm op{values.roles(),
+Norm read_op(Options& options) {
+  Norm op{options.roles(),
           kAddsResidual,
-          values.next_shape(),
-          values.next_double(),
-          values.next<bool>(),
+          options.shape("shape"),
+          options.number("epsilon"),
+          options.flag("centered"),
           {},
           {}};
-  if (const auto& name = values.next<std::string>(); !name.empty())
-    op.out_dtype = pf::parse_dtype(name);
+  if (const auto name = options.find("out_dtype")) op.out_dtype = parse_dtype(*name);
   if (kAddsResidual) {
-    op.addend_dtypes = {pf::parse_dtype(values.next<std::string>()),
-                        pf::parse_dtype(values.next<std::string>())};
+    op.addend_dtypes = {parse_dtype(options.text("x_dtype")),
+                        parse_dtype(options.text("residual_dtype"))};
   }
   return op;
 }
@@ -43,14 +35,10 @@ Names residual_grad_inputs() { return {"Sum", "Weight", "Bias", "Stats", Grad("Y
 
 }  // namespace
 
-PF_BUILD_OP(pf_norm, Norm, read_op<false>, plain_inputs(), Names({"Y", "Stats"}),
-            attributes(false));
-PF_BUILD_GRAD_OPS(pf_norm, plain_inputs(), plain_grad_inputs(), attributes(false),
-                  SetKernelFn(kernel<read_op<false>, &Norm::backward>));
+PF_BUILD_OP(pf_norm, Norm, read_op<false>, plain_inputs(), Names({"Y", "Stats"}));
+PF_BUILD_GRAD_OP(pf_norm, Norm, read_op<false>, plain_inputs(), plain_grad_inputs());
 
-PF_BUILD_OP(pf_add_norm, Norm, read_op<true>, residual_inputs(), Names({"Y", "Sum", "Stats"}),
-            attributes(true));
-PF_BUILD_GRAD_OPS(pf_add_norm, residual_inputs(), residual_grad_inputs(), attributes(true),
-                  SetKernelFn(kernel<read_op<true>, &Norm::backward>)
-                      .SetInferShapeFn(infer_shapes<read_op<true>, &Norm::grad_shapes>)
-                      .SetInferDtypeFn(infer_dtypes<read_op<true>, &Norm::grad_dtypes>));
+PF_BUILD_OP(pf_add_norm, Norm, read_op<true>, residual_inputs(), Names({"Y", "Sum", "Stats"}));
+PF_BUILD_GRAD_OP(pf_add_norm, Norm, read_op<true>, residual_inputs(), residual_grad_inputs())
+    .SetInferShapeFn(infer_shapes<read_op<true>, &Norm::grad_shapes>)
+    .SetInferDtypeFn(infer_dtypes<read_op<true>, &Norm::grad_dtypes>);

@@ -83,6 +83,9 @@ template <typename T, int N>
 PF_DEVICE void store(T* to, const Pack<T, N>& pack, unsigned inside) {
   if (inside == (1u << N) - 1) {
     using Word = std::conditional_t<sizeof pack == 16, uint4, uint2>;
+#ifdef PF_STCS
+#define __stwb __stcs
+#endif
     __stwb(reinterpret_cast<Word*>(to), bit_cast<Word>(pack));  // an intrinsic is never split up
     return;
   }

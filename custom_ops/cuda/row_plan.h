@@ -9,7 +9,10 @@
 namespace pf::cuda {
 
 inline constexpr int kMaxRowThreads = 512;
-inline constexpr int kStages = 3;  // rows on their way into shared memory
+#ifndef PF_STAGES
+#define PF_STAGES 3
+#endif
+inline constexpr int kStages = PF_STAGES;  // rows on their way into shared memory
 inline constexpr int kMaxCluster = 8;
 
 // How the segments of a row learn each other's sums.

@@ -52,6 +52,9 @@ Buffer aligned(Context& context, Buffer buffer, int64_t count);
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#ifdef PF_EARLY
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 #endif
 }
 

@@ -45,7 +45,7 @@ Shapes Linear::shapes(const Shapes& in) const {
   }
   Shape out(x.begin() + transpose_x, x.end() - !transpose_x);
   out.push_back(features);
-  return Shapes(1 + returns_preactivation, out);
+  return Shapes(1 + (kept == Kept::Preactivation), out);
 }
 
 DTypes Linear::dtypes(const DTypes& in) const {
@@ -53,7 +53,7 @@ DTypes Linear::dtypes(const DTypes& in) const {
   require(in[kWeight] == in[kX], "x is ", in[kX], " but the weight is ", in[kWeight]);
   require(!roles.given(kBias) || in[kBias] == in[kX], "x is ", in[kX], " but the bias is ",
           in[kBias]);
-  return DTypes(1 + returns_preactivation, in[kX]);
+  return DTypes(1 + (kept == Kept::Preactivation), in[kX]);
 }
 
 Tensors Linear::forward(Context& context, const Tensors& in) const {
@@ -63,7 +63,7 @@ Tensors Linear::forward(Context& context, const Tensors& in) const {
     out.push_back(context.allocate(std::move(shape), dtype));
   Product product = product_of(*this, in, out[0]);
   product.activation = activation;
-  if (returns_preactivation) product.preactivation = out[1];
+  if (kept == Kept::Preactivation) product.preactivation = out[1];
   if (out[0].numel() > 0) PF_RUN(multiply, context, product);
   return out;
 }
@@ -82,7 +82,7 @@ Tensors Linear::backward(Context& context, const Tensors& in) const {
   require_incoming(dy, shape, in[kX].dtype);
 
   Product forward = product_of(*this, in, {});
-  if (in.size() > kKept + 1) {
+  if (kept != Kept::Nothing) {
     forward.out = in[kKept];
   } else if (activation != Activation::None) {
     forward.out = context.allocate(shape, dy.dtype);
@@ -94,6 +94,11 @@ Tensors Linear::backward(Context& context, const Tensors& in) const {
   multiply_into(context, grads[kX], transpose_x, dz, forward.b.t());
   multiply_into(context, grads[kWeight], transpose_weight, forward.a.t(), dz);
   return grads;
+}
+
+bool Linear::backward_reads(size_t input) const {
+  if (activation != Activation::None && kept == Kept::Nothing) return roles.given(input);
+  return input != kBias && roles.wants_grad(input == kX ? kWeight : kX);
 }
 
 }  // namespace pf::ops

@@ -11,7 +11,7 @@ struct Linear {
   Roles roles;
   bool transpose_x, transpose_weight;
   Activation activation;
-  bool returns_preactivation;
+  enum class Kept { Nothing, Output, Preactivation } kept;  // for the activation's gradient
 
   Shapes shapes(const Shapes& inputs) const;
   DTypes dtypes(const DTypes& inputs) const;
@@ -20,6 +20,7 @@ struct Linear {
   // Takes the inputs, then the pre-activation or relu's output if one was kept, then dy.
   // Without a kept tensor the pre-activation is computed again.
   Tensors backward(Context& context, const Tensors& inputs) const;
+  bool backward_reads(size_t input) const;
 };
 
 }  // namespace pf::ops

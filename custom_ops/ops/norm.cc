@@ -123,4 +123,8 @@ Tensors Norm::backward(Context& context, const Tensors& in) const {
   return grads;
 }
 
+bool Norm::backward_reads(size_t input) const {
+  return input == weight_index(*this) ? roles.given(input) : input == 0 && !adds_residual;
+}
+
 }  // namespace pf::ops

@@ -26,6 +26,7 @@ struct Norm {
   Shapes grad_shapes(const Shapes& inputs) const;
   DTypes grad_dtypes(const DTypes& inputs) const;
   Tensors backward(Context& context, const Tensors& inputs) const;
+  bool backward_reads(size_t input) const;
 };
 
 }  // namespace pf::ops

@@ -16,6 +16,7 @@ struct PartialSum {
 
   // Takes the inputs, then dy.
   Tensors backward(Context& context, const Tensors& inputs) const;
+  bool backward_reads(size_t) const { return false; }
 };
 
 }  // namespace pf::ops

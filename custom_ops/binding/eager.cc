@@ -1,0 +1,168 @@
+#include "binding/eager.h"
+
+#include <unordered_map>
+
+#include "binding/adapters.h"
+
+namespace pf::binding {
+namespace {
+
+auto& eager_operators() {
+  static std::unordered_map<std::string, EagerOperator> operators;
+  return operators;
+}
+
+// Where each input of the registered gradient operator comes from.
+struct Source {
+  enum Kind { kInput, kAllInputs, kOutput, kIncoming } kind;
+  size_t index;
+};
+
+std::vector<Source> find_sources(const std::string& name) {
+  using Helper = paddle::OpMetaInfoHelper;
+  const auto& stages = paddle::OpMetaInfoMap::Instance().GetMap().at(name);
+  const Names &inputs = Helper::GetInputs(stages[0]), &outputs = Helper::GetOutputs(stages[0]);
+  std::vector<Source> sources;
+  for (const std::string& wanted : Helper::GetInputs(stages.at(1))) {
+    const auto look_among = [&](const Names& names, Source::Kind kind) {
+      const auto found = std::find(names.begin(), names.end(), wanted);
+      if (found != names.end()) sources.push_back({kind, size_t(found - names.begin())});
+    };
+    look_among(inputs, wanted == paddle::Vec("X") ? Source::kAllInputs : Source::kInput);
+    look_among(outputs, Source::kOutput);
+    look_among(gradient_names(outputs), Source::kIncoming);
+  }
+  return sources;
+}
+
+const std::vector<Source>& sources_of(const std::string& name) {
+  static const auto all = [] {
+    std::unordered_map<std::string, std::vector<Source>> sources;
+    for (const auto& entry : eager_operators()) sources[entry.first] = find_sources(entry.first);
+    return sources;
+  }();
+  return all.at(name);
+}
+
+size_t count_of(Source::Kind kind, const std::vector<Source>& sources) {
+  return std::count_if(sources.begin(), sources.end(),
+                       [=](Source source) { return source.kind == kind; });
+}
+
+void replace_by_memoryless(paddle::Tensor& tensor, const Shape& shape) {
+  const auto nothing = std::make_shared<phi::Allocation>(nullptr, 0, tensor.place());
+  tensor.set_impl(std::make_shared<phi::DenseTensor>(
+      nothing, phi::DenseTensorMeta(tensor.dtype(), common::make_ddim(shape))));
+}
+
+// An input that backward does not read goes on the tape as an empty tensor, which is safe for a
+// user's saved_tensors_hooks to copy. Its shape is 0 followed by the input's.
+bool folds(const paddle::Tensor& tensor) { return tensor.dims().size() < common::DDim::kMaxRank; }
+
+void fold(paddle::Tensor& tensor) {
+  Shape shape = tensor.shape();
+  shape.insert(shape.begin(), 0);
+  replace_by_memoryless(tensor, shape);
+}
+
+void unfold(paddle::Tensor& tensor) {
+  const Shape shape = tensor.shape();
+  replace_by_memoryless(tensor, {shape.begin() + 1, shape.end()});
+}
+
+thread_local PaddleTensors pending_outputs;
+
+void tape_forward(paddle::CustomOpKernelContext* call) {
+  assign_outputs(call, std::exchange(pending_outputs, {}));
+}
+
+// The tape holds the inputs and then the kept outputs; the incoming gradients follow.
+void tape_backward(paddle::CustomOpKernelContext* call) {
+  std::string_view options = options_of(call->Attrs());
+  const std::string name(take_until(';', options));
+  const std::string_view folded = take_until(';', options);
+  const std::vector<Source>& sources = sources_of(name);
+  PaddleTensors tape = *call->AllMutableInput();
+  for (size_t i = 0; i < folded.size(); ++i) {
+    if (folded[i] == 'f') unfold(tape[i]);
+  }
+  const auto incoming = tape.end() - count_of(Source::kIncoming, sources);
+  const auto inputs_end = incoming - count_of(Source::kOutput, sources);
+  PaddleTensors arguments;
+  arguments.reserve(tape.size());
+  auto kept = inputs_end;
+  for (const auto [kind, index] : sources) {
+    if (kind == Source::kAllInputs) {
+      arguments.insert(arguments.end(), tape.begin(), inputs_end);
+    } else {
+      arguments.push_back(kind == Source::kInput    ? tape[index]
+                          : kind == Source::kOutput ? *kept++
+                                                    : incoming[index]);
+    }
+  }
+  assign_outputs(call, eager_operators().at(name).backward(arguments, options));
+}
+
+// Without this, Paddle would drop a second derivative without a word.
+void refuse_second_derivative(paddle::CustomOpKernelContext* call) {
+  const std::string api(Options(options_of(call->Attrs())).text("api"));
+  PADDLE_THROW(common::errors::Unimplemented("paddle_fused.%s has no second derivative", api));
+}
+
+}  // namespace
+
+const EagerOperator& add_eager_operator(const char* name, const EagerOperator& op) {
+  return eager_operators()[name] = op;
+}
+
+PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs,
+                          std::string_view options) {
+  for (paddle::Tensor& input : inputs) make_dense(input);
+  return eager_operators().at(name).forward(inputs, options);
+}
+
+TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const PaddleTensors& outputs,
+                       std::string_view options) {
+  const std::vector<bool> read =
+      eager_operators().at(name).inputs_read_by_backward(inputs.size(), options);
+  std::string folded(inputs.size(), '-');
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined())
+      replace_by_memoryless(inputs[i] = paddle::Tensor(outputs[0].impl()), {0});
+    if (!read[i] && inputs[i].numel() > 0 && folds(inputs[i])) fold(inputs[i]), folded[i] = 'f';
+  }
+  const std::vector<Source>& sources = sources_of(name);
+  for (const auto [kind, index] : sources) {
+    if (kind == Source::kOutput) inputs.push_back(outputs[index]);
+  }
+  pending_outputs.assign(outputs.begin(), outputs.begin() + count_of(Source::kIncoming, sources));
+  return {pending_outputs.size() == 1 ? "pf_tape" : "pf_tape2", std::move(inputs),
+          (name + ';' + folded + ';').append(options)};
+}
+
+}  // namespace pf::binding
+
+using namespace pf::binding;
+using paddle::Grad;
+using paddle::Vec;
+
+// Each output costs Paddle microseconds, so the usual case of one has an operator of its own.
+#define PF_BUILD_TAPE(name, ...)                                                    \
+  PD_BUILD_OP(name)                                                                 \
+      .Inputs({Vec("X")})                                                           \
+      .Outputs({__VA_ARGS__})                                                       \
+      .Attrs(attribute_names())                                                     \
+      .SetKernelFn(tape_forward);                                                   \
+  PD_BUILD_GRAD_OP(name)                                                            \
+      .Inputs(joined(gradient_names({__VA_ARGS__}), {{Vec("X")}}))                  \
+      .Outputs({Grad(Vec("X"))})                                                    \
+      .Attrs(attribute_names())                                                     \
+      .SetKernelFn(tape_backward);                                                  \
+  PD_BUILD_DOUBLE_GRAD_OP(name)                                                     \
+      .Inputs({Grad(Grad(Vec("X")))})                                               \
+      .Outputs(gradient_names(joined(gradient_names({__VA_ARGS__}), {{Vec("X")}}))) \
+      .Attrs(attribute_names())                                                     \
+      .SetKernelFn(refuse_second_derivative)
+
+PF_BUILD_TAPE(pf_tape, "A");
+PF_BUILD_TAPE(pf_tape2, "A", "B");

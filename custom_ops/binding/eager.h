@@ -1,0 +1,35 @@
+// Eager calls. They run an operator's kernel directly, and then enter it in Paddle's autograd
+// through pf_tape, an operator that computes nothing.
+//
+// Calling the registered operator would keep every input that its gradient may need, where this
+// keeps those that it does need. A PyLayer ends the process when a retained graph runs again.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "binding/context.h"
+
+namespace pf::binding {
+
+struct EagerOperator {
+  PaddleTensors (*forward)(const PaddleTensors& inputs, std::string_view options);
+  PaddleTensors (*backward)(const PaddleTensors& grad_inputs, std::string_view options);
+  std::vector<bool> (*inputs_read_by_backward)(size_t count, std::string_view options);
+};
+
+const EagerOperator& add_eager_operator(const char* name, const EagerOperator& op);
+
+// Runs the operator. Inputs that are views are replaced by dense copies.
+PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs, std::string_view options);
+
+// The next call of `op` on this thread returns those of the outputs that have gradients.
+struct TapeEntry {
+  const char* op;
+  PaddleTensors tensors;
+  std::string options;
+};
+TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const PaddleTensors& outputs,
+                       std::string_view options);
+
+}  // namespace pf::binding

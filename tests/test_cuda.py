@@ -1,0 +1,57 @@
+"""What only a GPU can get wrong."""
+
+import numpy as np
+import paddle
+import pytest
+from calls import every_call
+from tensors import assert_equal, draw, tensor, values_of
+
+import paddle_fused as pf
+from benchmarks import cuda_graphs
+
+pytestmark = pytest.mark.cuda
+
+
+def replayed(function, inputs, new_arrays):
+    function(*inputs)
+    graph = cuda_graphs.capture(lambda: function(*inputs))
+    for given, array in zip(inputs, new_arrays, strict=True):
+        address = given.data_ptr()
+        given.copy_(tensor(array), True)
+        assert given.data_ptr() == address
+    graph.seconds()
+    return graph.results
+
+
+@every_call
+def test_a_captured_call_sees_new_inputs(call):
+    new = call.arrays(seed=1)
+    result = replayed(call.ours, [tensor(array) for array in call.arrays()], new)
+    assert_equal(result, values_of(call.ours(*map(tensor, new))))
+
+
+def test_a_captured_sum_of_a_long_list(rng):
+    old, new = rng.integers(-9, 9, (2, 700, 3, 8))
+    result = replayed(lambda *xs: pf.partial_sum(xs, 1), [tensor(array) for array in old], new)
+    assert_equal(result, new.sum(0)[:, 1:])
+
+
+def test_inputs_on_two_devices_are_refused():
+    weight = paddle.to_tensor(np.ones((2, 2), "float32"), place="cpu")
+    with pytest.raises(ValueError, match=r"fused_linear.*different devices"):
+        pf.fused_linear(tensor(np.ones((2, 2))), weight)
+
+
+def test_tf32_follows_paddles_switch(rng):
+    def allow(allowed):
+        if hasattr(paddle.base.core, "set_cublas_switch"):
+            paddle.base.core.set_cublas_switch(allowed)
+        if "FLAGS_cublas_allow_tf32" in paddle.base.core.globals().keys():  # noqa: SIM118
+            paddle.set_flags({"FLAGS_cublas_allow_tf32": allowed})
+
+    x, w = draw(rng, (2, 512, 512), "float32")
+    errors = []
+    for allowed in (True, False):
+        allow(allowed)
+        errors.append(np.abs(values_of(pf.fused_linear(tensor(x), tensor(w))) - x @ w).max())
+    assert errors[0] > 5e-3 and errors[1] < 5e-4
