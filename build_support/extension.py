@@ -85,8 +85,9 @@ def _link_cpu_libraries(extension: Extension) -> None:
     """Uses Paddle's own thread pool and matrix libraries where its wheel has them."""
 
     def bundled(name: str, otherwise: str) -> str:
-        return str(PADDLE_LIBS / name) if (PADDLE_LIBS / name).exists() else otherwise
+        return f"-l:{name}" if (PADDLE_LIBS / name).exists() else otherwise
 
+    extension.library_dirs.append(str(PADDLE_LIBS))
     extension.runtime_library_dirs.append(str(PADDLE_LIBS))
     extension.extra_link_args += [
         bundled("libiomp5.so", "-fopenmp"),

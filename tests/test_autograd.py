@@ -50,6 +50,7 @@ def test_a_second_derivative_raises(call):
 
 
 @every_call
+@pytest.mark.usefixtures("on_cpu")
 def test_a_retained_graph_runs_twice(call, rng):
     inputs = [tensor(array, grad=True) for array in call.arrays()]
     incoming = tensor(draw(rng, (6, 8), "float32"))
@@ -85,6 +86,7 @@ def test_a_shared_incoming_gradient_is_left_alone(rng):
     assert_equal(b.grad, values_of(dy))
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_the_gradients_of_x_and_the_residual_accumulate_apart(rng):
     x, residual, dy = (tensor(draw(rng, (5, 8), "float32"), grad=True) for _ in range(3))
     for _ in range(2):
@@ -99,6 +101,7 @@ def test_one_tensor_twice_in_a_list():
     assert_equal(x.grad, [[0, 6]])
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_changing_a_kept_output_in_place_raises():
     y = pf.fused_linear(tensor([[1.0]], grad=True), tensor([[1.0]]), activation="relu")
     y.scale_(-1.0)

@@ -9,6 +9,14 @@ from tensors import IS_PADDLE_2, assert_close, draw, static_program, storable, t
 import paddle_fused as pf
 
 
+@pytest.fixture(autouse=True)
+def zero_gradients_lie_on_the_device(request, device):
+    """In a graph Paddle fills an unused output's gradient itself, and on the CPU if it must."""
+    call = request.node.callspec.params.get("call") if hasattr(request.node, "callspec") else None
+    if device not in ("cpu", "gpu") and call and call.name in ("add_rms_norm", "sum_of_add_norm"):
+        request.getfixturevalue("on_cpu")
+
+
 class Wrapped(paddle.nn.Layer):
     def __init__(self, function):
         super().__init__()

@@ -114,16 +114,14 @@ def test_empty(shape, activation, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_nan_stays_nan(dtype, activation):
-    x = np.ones((64, 64))
-    x[3, 5] = np.nan
-    out = pf.fused_linear(
-        tensor(x, dtype),
-        tensor(np.ones((64, 64)), dtype),
-        tensor(np.ones(64), dtype),
-        activation=activation,
-    )
-    np.testing.assert_array_equal(np.isnan(values_of(out)).sum(1), 64 * np.isnan(x).any(1))
+@pytest.mark.parametrize("sizes", [(64, 64, 64), (1, 4096, 512), (8, 8192, 64), (1024, 256, 1024)])
+def test_nan_stays_nan(sizes, dtype, activation):
+    m, k, n = sizes
+    x = np.ones((m, k))
+    x[m // 2, 5] = np.nan
+    inputs = [tensor(array, dtype) for array in (x, np.ones((k, n)), np.ones(n))]
+    out = pf.fused_linear(*inputs, activation=activation)
+    np.testing.assert_array_equal(np.isnan(values_of(out)).sum(1), n * np.isnan(x).any(1))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS[1:])

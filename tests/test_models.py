@@ -67,7 +67,7 @@ def train(forward, parameters, x):
         loss = ((forward(given) - 1) ** 2).mean()
         loss.backward()
         optimizer.step()
-        optimizer.clear_grad()
+        optimizer.clear_grad(set_to_zero=False)
         results.append([float(loss), *values_of(given.grad).ravel()])
     return np.array(results)
 

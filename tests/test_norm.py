@@ -160,6 +160,25 @@ def test_flat_rows_give_zeros(width, dtype):
     )
 
 
+@pytest.mark.parametrize("width", [96, 1133, 4096, 40000])
+def test_an_outlier_in_any_early_column(width, rng):
+    x = draw(rng, (40, width), "float32")
+    x[np.arange(40), np.arange(40)] = 30000
+    expected = reference.norm(x, None, None, x, True)[0]
+    assert_close(pf.layer_norm(tensor(x), width), expected, "float32", scale=0.1)
+
+
+@pytest.mark.parametrize("width", [5, 96, 1133])
+def test_nan_stays_in_its_row(width, rng):
+    x = draw(rng, (64, width), "float16")
+    x[::2] = np.nan
+    given = tensor(x, "float16", grad=True)
+    y = pf.layer_norm(given, width)
+    y.backward(tensor(x, "float16"))
+    for result in (y, given.grad):
+        np.testing.assert_array_equal(np.isnan(values_of(result)), np.isnan(x))
+
+
 def test_weight_gradient_accumulates_in_float32():
     ones = np.ones((32768, 128))
     w = tensor(ones[0], "bfloat16", grad=True)

@@ -12,6 +12,7 @@ namespace pf {
 struct Matrix : Buffer {
   int64_t rows = 0, cols = 0, pitch = 0;
   bool transposed = false;
+  bool ends_in_zeros = false;  // each row is filled up to a multiple of 16 bytes
 
   Matrix t() const {
     Matrix flipped = *this;

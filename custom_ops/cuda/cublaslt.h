@@ -7,7 +7,7 @@
 namespace pf::cuda {
 
 // Runs the whole product, epilogue included, into rows that lie `out_pitch` elements apart.
-// Takes k > 0, an aligned bias, and no activation or the tanh GELU.
+// Takes k > 0, an aligned bias, and no activation, ReLU or the tanh GELU.
 // False means that the library has no kernel for it, and that nothing was done.
 [[nodiscard]] bool cublaslt_multiply(Context& context, const Product& product, int64_t out_pitch);
 

@@ -18,13 +18,14 @@ __global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constan
   constexpr int kCount = kPerVector<T>;
   PackGrid::Place places[kPacksPerThread];
   Fetch<T> fetches[kPacksPerThread];
+  unsigned given[kPacksPerThread];
   await_previous_kernel();
 #pragma unroll
   for (int i = 0; i < kPacksPerThread; ++i) {
     const auto [row, col, inside] = places[i] =
         p.grid.place<T>((int64_t{blockIdx.x} * kPacksPerThread + i) * kThreads + threadIdx.x);
-    fetches[i].start(static_cast<const T*>(p.from.data) + row * p.from.pitch + col,
-                     p.from.data ? inside : 0);
+    given[i] = row < p.from.rows ? inside & columns_inside<kCount>(col, p.from.cols) : 0;
+    fetches[i].start(static_cast<const T*>(p.from.data) + row * p.from.pitch + col, given[i]);
   }
 #pragma unroll
   for (int i = 0; i < kPacksPerThread; ++i) {
@@ -32,6 +33,7 @@ __global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constan
     if (!inside) continue;
     Acc values[kCount];
     fetches[i].pack().unpack(values);
+    blank_outside<kCount>(given[i], values);
     if (p.bias.data) {
       Acc bias[kCount];
       fetches[i].start(static_cast<const T*>(p.bias.data) + col, inside);
@@ -39,7 +41,7 @@ __global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constan
 #pragma unroll
       for (int j = 0; j < kCount; ++j) values[j] += bias[j];
     }
-    const int64_t at = row * p.out_pitch + col;
+    const int64_t at = row * p.out.pitch + col;
     if (p.preactivation.data)
       store(static_cast<T*>(p.preactivation.data) + at, Pack<T>::of(values), inside);
     dispatch_activation(p.activation, [&](auto activation) {
@@ -55,7 +57,7 @@ __global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constan
 void run_epilogue(Context& context, const Epilogue& e) {
   dispatch_float(e.out.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const Params params{e, PackGrid::over<T>(e.from.rows, e.from.cols, e.out_pitch)};
+    const Params params{e, PackGrid::over<T>(e.out.rows, e.out.cols, e.out.pitch)};
     launch(context, epilogue_kernel<T>, {params.grid.blocks(kThreads * kPacksPerThread), kThreads},
            params);
   });
@@ -65,12 +67,11 @@ bool has_aligned_rows(const Matrix& matrix) {
   return is_aligned(matrix.data) && matrix.pitch * size_of(matrix.dtype) % kVectorBytes == 0;
 }
 
-Matrix aligned_like(Context& context, const Matrix& matrix) {
+Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype) {
   // Long rows start on cache lines, which the tensor cores' copy engine reads faster.
-  const int64_t bytes = matrix.cols * size_of(matrix.dtype);
-  const int64_t pitch = round_up(bytes, bytes > 1024 ? 128 : kVectorBytes) / size_of(matrix.dtype);
-  return {context.allocate({matrix.rows, pitch}, matrix.dtype), matrix.rows, matrix.cols, pitch,
-          matrix.transposed};
+  const int64_t bytes = cols * size_of(dtype);
+  const int64_t pitch = round_up(bytes, bytes > 1024 ? 128 : kVectorBytes) / size_of(dtype);
+  return {context.allocate({rows, pitch}, dtype), rows, cols, pitch};
 }
 
 }  // namespace pf::cuda

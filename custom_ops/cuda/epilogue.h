@@ -6,10 +6,10 @@
 
 namespace pf::cuda {
 
+// Where `out` is larger than `from`, zeros stand in.
 struct Epilogue {
-  Matrix from;  // no data stands for zeros; may be the same memory as `out` or `preactivation`
-  Buffer out;   // aligned
-  int64_t out_pitch;
+  Matrix from;  // may be the same memory as `out` or `preactivation`
+  Matrix out;   // its first row is aligned
   Buffer bias = {};
   Activation activation = Activation::None;
   Buffer preactivation = {};  // laid out like `out`
@@ -20,7 +20,7 @@ void run_epilogue(Context& context, const Epilogue& epilogue);
 // Tensor cores want every row to start on a 16-byte boundary.
 bool has_aligned_rows(const Matrix& matrix);
 
-// Uninitialised scratch of the same extents and type, with aligned rows.
-Matrix aligned_like(Context& context, const Matrix& matrix);
+// Uninitialised scratch with aligned rows.
+Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype);
 
 }  // namespace pf::cuda

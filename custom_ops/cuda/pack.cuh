@@ -17,7 +17,7 @@ inline constexpr int kPerVector = kVectorBytes / sizeof(T);
 
 // Held as words, since the compiler gives each 16-bit member a register of its own.
 template <typename T, int N = kPerVector<T>>
-struct alignas(sizeof(T) * N) Pack {
+struct alignas(std::min<int>(sizeof(T) * N, kVectorBytes)) Pack {
   using Acc = Accumulator<T>;
   uint32_t words[sizeof(T) * N / 4];
 
@@ -78,14 +78,24 @@ PF_DEVICE void blank_outside(unsigned inside, Acc* values, Acc blank = 0) {
   for (int i = 0; i < N; ++i) values[i] = inside >> i & 1 ? values[i] : blank;
 }
 
+// For data that is read once: it leaves the first-level cache to the parameters.
+template <typename T, int N>
+PF_DEVICE Pack<T, N> load_once(const T* from) {
+  Pack<T, N> pack;
+  uint32_t* w = pack.words;
+  if constexpr (sizeof pack == 16) {
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from));
+  } else {
+    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(from));
+  }
+  return pack;
+}
+
 // `to` is aligned for the pack.
 template <typename T, int N>
 PF_DEVICE void store(T* to, const Pack<T, N>& pack, unsigned inside) {
   if (inside == (1u << N) - 1) {
     using Word = std::conditional_t<sizeof pack == 16, uint4, uint2>;
-#ifdef PF_STCS
-#define __stwb __stcs
-#endif
     __stwb(reinterpret_cast<Word*>(to), bit_cast<Word>(pack));  // an intrinsic is never split up
     return;
   }

@@ -1,6 +1,7 @@
 // Sums of column windows, and their gradient. Tensor addresses travel as kernel arguments.
 #include "cuda/kernels.h"
 #include "cuda/pack.cuh"
+#include "cuda/tune.h"
 
 namespace pf::cuda {
 namespace {
@@ -8,7 +9,11 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kInArguments = 64;  // addresses that ride with the kernel that uses them
 constexpr int kPerUpload = 480;   // addresses that fit in 4 KiB of arguments
-constexpr int kLoadsInFlight = 8;
+#ifndef PF_LIF
+#define PF_LIF 4
+#endif
+constexpr int kLoadsInFlight = PF_LIF;
+constexpr int kMaxShares = 8;
 constexpr int kOutputsPerThread = 8;
 
 struct Upload {
@@ -27,11 +32,20 @@ struct AddressTable {
   void** uploaded;
   void* nearby[kInArguments];
 
-  template <typename T>
-  PF_DEVICE T* at(int i) const {
-    T* address = static_cast<T*>(uploaded ? uploaded[i] : nearby[i]);
-    __builtin_assume(__isGlobal(address));
-    return address;
+  // Kept as two branches: one load that served both would wait for the data loads before it.
+  template <typename T, int N>
+  PF_DEVICE void read(int first, T* (&addresses)[N]) const {
+    if (uploaded) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        addresses[i] = reinterpret_cast<T*>(__ldca(reinterpret_cast<const uintptr_t*>(uploaded) + min(first + i, count - 1)));
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) addresses[i] = static_cast<T*>(nearby[first + i]);
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) __builtin_assume(__isGlobal(addresses[i]));
   }
 };
 
@@ -59,26 +73,37 @@ struct Params {
   AddressTable wide;
 };
 
+// Where the output is small, the block's rows of threads each take a share of the list.
 template <typename T>
-__global__ void __launch_bounds__(kThreads) sum_kernel(const __grid_constant__ Params p) {
-  const auto [row, col, inside] = p.grid.place<T>(int64_t{blockIdx.x} * kThreads + threadIdx.x);
+__global__ void __launch_bounds__(kMaxShares* kWarp) sum_kernel(const __grid_constant__ Params p) {
+  const auto [row, col, inside] = p.grid.place<T>(int64_t{blockIdx.x} * blockDim.x + threadIdx.x);
   const int64_t at = row * p.width + p.start + col;
   await_previous_kernel();
-  if (!inside) return;
   Accumulator<T> sums[kPerVector<T>] = {};
-  for (int first = 0; first < p.wide.count; first += kLoadsInFlight) {
+#pragma unroll 1
+  for (int first = threadIdx.y * kLoadsInFlight; first < p.wide.count; first += blockDim.y * kLoadsInFlight) {
+    const T* inputs[kLoadsInFlight];
+    p.wide.read(first, inputs);
     Fetch<T> fetches[kLoadsInFlight];
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i) {
-      if (first + i < p.wide.count) fetches[i].start(p.wide.at<T>(first + i) + at, inside);
-    }
+    for (int i = 0; i < kLoadsInFlight; ++i) fetches[i].start(inputs[i] + at, first + i < p.wide.count ? inside : 0);
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
-      if (first + i >= p.wide.count) break;
       Accumulator<T> values[kPerVector<T>];
       fetches[i].pack().unpack(values);
 #pragma unroll
       for (int j = 0; j < kPerVector<T>; ++j) sums[j] += values[j];
+    }
+  }
+  if (blockDim.y > 1) {
+    __shared__ Accumulator<T> shares[kMaxShares][kPerVector<T>][kWarp];
+#pragma unroll
+    for (int j = 0; j < kPerVector<T>; ++j) shares[threadIdx.y][j][threadIdx.x] = sums[j];
+    __syncthreads();
+    if (threadIdx.y > 0) return;
+    for (int share = 1; share < blockDim.y; ++share) {
+#pragma unroll
+      for (int j = 0; j < kPerVector<T>; ++j) sums[j] += shares[share][j][threadIdx.x];
     }
   }
   store(static_cast<T*>(p.narrow) + row * p.length + col, Pack<T>::of(sums), inside);
@@ -96,8 +121,14 @@ __global__ void __launch_bounds__(kThreads) spread_kernel(const __grid_constant_
   fetch.pack().unpack(values);
   blank_outside<kPerVector<T>>(in_window, values);
   const Pack<T> pack = Pack<T>::of(values);
-  for (int i = blockIdx.y; i < p.wide.count; i += gridDim.y)
-    store(p.wide.at<T>(i) + row * p.width + col, pack, inside);
+  for (int first = blockIdx.y * kOutputsPerThread; first < p.wide.count; first += gridDim.y * kOutputsPerThread) {
+    T* outputs[kOutputsPerThread];
+    p.wide.read(first, outputs);
+#pragma unroll
+    for (int i = 0; i < kOutputsPerThread; ++i) {
+      if (first + i < p.wide.count) store(outputs[i] + row * p.width + col, pack, inside);
+    }
+  }
 }
 
 }  // namespace
@@ -111,7 +142,10 @@ void sum_windows(Context& context, const ColumnWindow& w) {
                         w.start,
                         w.length,
                         table_of(context, w.wide)};
-    launch(context, sum_kernel<T>, {params.grid.blocks(kThreads), kThreads}, params);
+    const int64_t threads_wanted = device_of(context).multiprocessors * int64_t{4096};
+    const unsigned shares = tune("SH", std::min({ceil_div(threads_wanted, w.rows * params.grid.per_row), ceil_div(params.wide.count, kLoadsInFlight), int64_t{kMaxShares}}));
+    const unsigned across = shares > 1 ? kWarp : tune("BLOCK", kThreads);
+    launch(context, sum_kernel<T>, {params.grid.blocks(across), {across, shares}}, params);
   });
 }
 

@@ -1,4 +1,5 @@
 // activation(a @ b + bias): what cuBLASLt does in its epilogue, and what takes a pass of our own.
+#include "core/portable.h"
 #include "cuda/cublaslt.h"
 #include "cuda/epilogue.h"
 #include "cuda/kernels.h"
@@ -8,61 +9,69 @@
 namespace pf::cuda {
 namespace {
 
-// On unaligned rows the library falls back to kernels that are several times slower. Copying to
-// aligned rows pays once the product has enough arithmetic for each element that it moves.
-bool worth_aligning(const Context& context, const Product& p) {
-  if (!is_half(p.out.dtype) && !(p.out.dtype == DType::Float32 && context.allows_tf32()))
-    return false;
+// Unless each row is a whole number of aligned vectors, the library falls back to kernels that are
+// several times slower. Padding pays once there is enough arithmetic for each element it moves.
+bool worth_padding(const Context& context, const Product& p) {
+  const DType dtype = p.out.dtype;
+  if (!is_half(dtype) && !(dtype == DType::Float32 && context.allows_tf32())) return false;
   const double m = p.m(), n = p.n(), k = p.k();
   if (tune("ALIGN", -1) >= 0) return tune("ALIGN", -1);
   return m * n * k >= 24 * (m * k + k * n + m * n) && m * n * k >= 1 << 27;
 }
 
-Matrix with_aligned_rows(Context& context, const Matrix& matrix) {
-  if (has_aligned_rows(matrix)) return matrix;
-  const Matrix copy = aligned_like(context, matrix);
-  run_epilogue(context, {matrix, copy, copy.pitch});
+// The matrix, which a product reads as rows x cols, with aligned rows and zeros added.
+Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols) {
+  if (matrix.transposed) std::swap(rows, cols);
+  if (has_aligned_rows(matrix) && rows == matrix.rows && (cols == matrix.cols || matrix.ends_in_zeros)) {
+    matrix.cols = cols;
+    return matrix;
+  }
+  Matrix copy = aligned_matrix(context, rows, cols, matrix.dtype);
+  run_epilogue(context, {matrix, copy});
+  copy.transposed = matrix.transposed;
   return copy;
 }
 
-// The library's GELU is the tanh form, precise enough for halves only, and its ReLU turns NaN into
-// 0.
+void pad_operands(Context& context, Product& p) {
+  const int64_t vector = kVectorBytes / size_of(p.out.dtype);
+  const int64_t m = round_up(p.m(), p.a.transposed ? vector : 1), n = round_up(p.n(), vector);
+  const int64_t k = round_up(p.k(), p.a.transposed && !p.b.transposed ? 1 : vector);
+  if (p.bias.data && n != p.n()) p.bias = padded(context, {p.bias, 1, p.n(), p.n()}, 1, n);
+  p.a = padded(context, p.a, m, k);
+  p.b = padded(context, p.b, k, n);
+}
+
+// The library's GELU is the tanh form, precise enough for halves only.
 bool library_applies_activation(const Product& p) {
-  return p.activation == Activation::None ||
-         (p.activation == Activation::GeluTanh && is_half(p.out.dtype));
+  if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
+  return p.activation == Activation::None || (p.activation == Activation::Relu && !p.preactivation.data);
 }
 
 }  // namespace
 
 void multiply(Context& context, const Product& product) {
+  const Matrix out{product.out, product.m(), product.n(), product.n()};
+  Epilogue rest{{}, out, product.bias, product.activation, product.preactivation};
+  if (product.k() == 0) return run_epilogue(context, rest);
+
   Product p = product;
-  const int64_t n = p.n();
-  Matrix z{p.preactivation.data ? p.preactivation : p.out, p.m(), n, n};
-  if (p.k() == 0)
-    return run_epilogue(context,
-                        {{{}, p.m(), n, n}, p.out, n, p.bias, p.activation, p.preactivation});
+  if (worth_padding(context, p)) pad_operands(context, p);
+  p.bias = aligned(context, p.bias, p.n());
+  const bool in_place = p.m() == out.rows && p.n() == out.cols;
+  Matrix& z = rest.from = in_place ? out : aligned_matrix(context, p.m(), p.n(), out.dtype);
+  if (in_place && p.preactivation.data) z.data = p.preactivation.data;
 
-  p.bias = aligned(context, p.bias, n);
-  if (worth_aligning(context, p)) {
-    p.a = with_aligned_rows(context, p.a);
-    p.b = with_aligned_rows(context, p.b);
-    if (!has_aligned_rows(z)) z = aligned_like(context, z);
-  }
   // The library's epilogues are slow on unaligned rows.
-  const bool fusible =
-      has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z) && tune("FUSE", 1);
-  if (fusible && z.pitch == n && library_applies_activation(p) && cublaslt_multiply(context, p, n))
-    return;
+  const bool fusible = has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z);
+  if (fusible && in_place && library_applies_activation(p) && cublaslt_multiply(context, p, out.pitch)) return;
 
-  Epilogue rest{z, p.out, n, {}, p.activation, p.preactivation};
-  if (!(fusible && p.bias.data && cublaslt_multiply(context, {p.a, p.b, z, p.bias}, z.pitch))) {
-    require(cublaslt_multiply(context, {p.a, p.b, z}, z.pitch), "cuBLASLt has no ", p.out.dtype,
-            " kernel for a product of ", Shape{p.m(), p.k(), n}, " on this GPU");
-    rest.bias = p.bias;
+  if (fusible && p.bias.data && cublaslt_multiply(context, {p.a, p.b, z, p.bias}, z.pitch)) {
+    rest.bias = {};
+  } else if (!cublaslt_multiply(context, {p.a, p.b, z}, z.pitch)) {
+    refuse("cuBLASLt has no ", out.dtype, " kernel for a product of ", Shape{p.m(), p.k(), p.n()}, " on this GPU");
   }
   if (!rest.bias.data && z.data == p.preactivation.data) rest.preactivation = {};
-  if (rest.bias.data || p.activation != Activation::None || z.data != p.out.data)
-    run_epilogue(context, rest);
+  if (rest.bias.data || p.activation != Activation::None || z.data != out.data) run_epilogue(context, rest);
 }
 
 }  // namespace pf::cuda

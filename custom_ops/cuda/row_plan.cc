@@ -6,61 +6,64 @@
 namespace pf::cuda {
 namespace {
 
-constexpr int kStaticSharedBytes = 2048;
 constexpr int kMinThreads = 4;  // fewer would read part of a memory sector
 
 int group_size(int64_t threads) {
   return threads <= kWarp ? next_power_of_two(threads) : round_up(threads, kWarp);
 }
 
+int most_threads(const RowLimits& limits, int packs) { return std::min(limits.room, limits.max_threads(packs)); }
+
+void cut_into_segments(Context& context, const RowLimits& limits, int64_t row_packs, RowPlan& plan) {
+  const auto segments_of = [&](int threads) { return ceil_div(row_packs, threads * limits.max_packs); };
+  const bool clustered = device_of(context).hopper_code && segments_of(most_threads(limits, limits.max_packs)) <= kMaxCluster;
+  const int64_t segments = segments_of(std::min(limits.room, limits.segment_threads));
+  plan.segments = clustered ? std::min<int64_t>(kMaxCluster, next_power_of_two(segments)) : grid_size(segments);
+  plan.exchange = clustered ? Exchange::Cluster : Exchange::Publish;
+  if (!clustered) plan.published = context.scratch<Pair<double>>(plan.rows * plan.segments);
+  plan.packs = limits.max_packs;
+  plan.threads = round_up(ceil_div(row_packs, int64_t{plan.segments} * plan.packs), kWarp);
+}
+
+// The group with the least idle room; with few rows, one that gives the GPU enough threads.
+void choose_group(Context& context, const RowLimits& limits, int64_t row_packs, RowPlan& plan) {
+  const int64_t wanted = std::max<int64_t>(tune("MINT", kMinThreads), device_of(context).multiprocessors * 256 / plan.rows);
+  constexpr int kRowCost = 1;  // what a thread spends on a row besides its packs, in packs
+  for (int packs = limits.max_packs; packs >= limits.min_packs; --packs) {
+    const int threads = group_size(ceil_div(row_packs, packs));
+    if (threads > most_threads(limits, packs)) continue;
+    if (tune("P", packs) != packs) continue;
+    const bool cheaper = threads * (packs + kRowCost) < plan.threads * (plan.packs + kRowCost);
+    if (plan.threads < wanted || cheaper) plan.threads = threads, plan.packs = packs;
+  }
+}
+
 }  // namespace
 
-RowPlan plan_rows(Context& context, const RowKernel& kernel, int64_t rows, int64_t width) {
-  const Device device = device_of(context);
-  // Rows of odd widths start at different offsets within a pack, which repeat after `period` rows.
-  const int period = kernel.pack / std::gcd<int64_t>(width, kernel.pack);
-  const int64_t row_packs = ceil_div(width + kernel.pack - kernel.pack / period, kernel.pack);
-
-  const int max_packs = std::min(kernel.max_packs, tune("PACKS", 9));
-  const int thread_bytes =
-      kStages * (kernel.streams * max_packs + kernel.extra_slots) * kVectorBytes;
-  const int max_threads =
-      std::min(tune("MAXT", kMaxRowThreads),
-               (device.shared_bytes - kStaticSharedBytes) / thread_bytes / kWarp * kWarp);
-
-  RowPlan plan{rows, width};
-  plan.segments = grid_size(ceil_div(row_packs, max_threads * max_packs));
-  const bool clustered = device.hopper_code && plan.segments <= kMaxCluster;
-  if (clustered) plan.segments = next_power_of_two(plan.segments);
-  plan.exchange = plan.segments == 1 ? Exchange::None
-                  : clustered        ? Exchange::Cluster
-                                     : Exchange::Publish;
-
-  // With few rows, more threads share each one.
-  const int64_t block_packs = ceil_div(row_packs, plan.segments);
-  const int64_t spread =
-      std::max<int64_t>(tune("MINT", kMinThreads), device.multiprocessors * 256 / rows);
-  plan.threads = std::min(max_threads, group_size(std::max(ceil_div(block_packs, max_packs),
-                                                           std::min(block_packs, spread))));
-  plan.packs = ceil_div(block_packs, plan.threads);
-  plan.slots = kernel.streams * plan.packs + kernel.extra_slots;
-
-  const int block = kernel.sums_columns ? max_threads : std::min(max_threads, tune("BLOCK", 128));
-  const int64_t groups = std::clamp<int64_t>(ceil_div(rows, device.multiprocessors), 1,
-                                             std::max(1, block / plan.threads));
-  plan.groups = plan.segments > 1 ? 1 : round_up(groups, ceil_div(kWarp, plan.threads));
-
-  // A thread keeps its columns only if it steps over whole periods.
-  plan.teams = 1;
-  int64_t resident = resident_clusters(context, kernel.function, plan.launch());
-  if (plan.exchange == Exchange::Publish) resident /= plan.segments;
-  if (!kernel.sums_columns) resident *= tune("WAVES", 1);
-  const int step = period / std::gcd(period, plan.groups);
-  plan.teams =
-      std::min(ceil_div(rows, plan.groups), std::max<int64_t>(step, resident / step * step));
-  if (plan.exchange == Exchange::Publish)
-    plan.published = context.scratch<Pair<double>>(rows * plan.segments);
+RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64_t width) {
+  RowPlan plan{rows, width, static_cast<int>(limits.pack / std::gcd<int64_t>(width, limits.pack))};
+  const int64_t row_packs = ceil_div(width + limits.pack - limits.pack / plan.period, limits.pack);
+  plan.groups = plan.segments = 1;
+  if (row_packs > tune("WHOLE", most_threads(limits, limits.max_packs)) * limits.max_packs) {
+    cut_into_segments(context, limits, row_packs, plan);
+  } else {
+    choose_group(context, limits, row_packs, plan);
+    require(plan.threads > 0, "tune");
+    const int64_t share = ceil_div(rows, device_of(context).multiprocessors);
+    const int64_t groups = std::clamp<int64_t>(std::min(limits.block_threads, most_threads(limits, plan.packs)) / plan.threads, 1, share);
+    plan.groups = round_up(groups, ceil_div(kWarp, plan.threads));
+  }
+  plan.stride = std::min(plan.threads, kWarp) * limits.pack;
+  plan.teams = ceil_div(rows, plan.groups);
   return plan;
+}
+
+void keep_resident_teams(Context& context, const void* kernel, int shared_bytes, RowPlan& plan, int waves) {
+  int64_t resident = resident_clusters(context, kernel, plan.launch(shared_bytes));
+  if (plan.exchange == Exchange::Publish) resident /= plan.segments;
+  resident *= waves;
+  const int step = plan.period / std::gcd(plan.period, plan.groups);
+  plan.teams = std::min(plan.teams, std::max<int64_t>(step, resident / step * step));
 }
 
 }  // namespace pf::cuda

@@ -1,18 +1,14 @@
-// How a row-wise kernel spreads rows over threads, blocks and clusters.
+// How the rows of a matrix are spread over threads, blocks and clusters.
 //
-// A group of threads holds a row in registers; a block has several groups, and stays for many rows.
-// A row too wide for one block is cut into segments, one for each block of a team.
+// A group of threads (blockDim.x) holds a row in registers, a few packs each, and a block has
+// several groups (blockDim.y). A row too wide for one block is cut into segments, one for each
+// block of a team.
 #pragma once
 
 #include "cuda/runtime.h"
 
 namespace pf::cuda {
 
-inline constexpr int kMaxRowThreads = 512;
-#ifndef PF_STAGES
-#define PF_STAGES 3
-#endif
-inline constexpr int kStages = PF_STAGES;  // rows on their way into shared memory
 inline constexpr int kMaxCluster = 8;
 
 // How the segments of a row learn each other's sums.
@@ -25,31 +21,44 @@ enum class Exchange : uint8_t {
 
 struct RowPlan {
   int64_t rows, width;
-  int threads;   // in a group: a power of two up to a warp, or whole warps
-  int groups;    // in a block
+  int period;    // rows after which the offset of a row within a pack repeats
   int packs;     // that a thread holds
-  int slots;     // 16-byte places of a thread in one stage
+  int threads;   // in a group: a power of two up to a warp, or whole warps
+  unsigned stride;  // elements between two packs of a thread
+  int groups;    // in a block
   int segments;  // blocks in a team
-  int teams;
+  int64_t teams;
+  bool from_the_end;
   Exchange exchange;
   void* published;  // [rows][segments] pairs
 
-  Launch launch() const {
-    const int block = threads * groups;
-    return {grid_size(int64_t{teams} * segments), static_cast<unsigned>(block),
-            kStages * slots * block * kVectorBytes, exchange == Exchange::Cluster ? segments : 1};
+  Launch launch(int shared_bytes = 0) const {
+    return {grid_size(teams * segments), dim3(threads, groups), shared_bytes, exchange == Exchange::Cluster ? segments : 1};
   }
 };
 
-struct RowKernel {
-  const void* function;
-  int pack;           // elements
-  int max_packs;      // that a thread has registers for
-  int streams;        // tensors read along the row
-  int extra_slots;    // for values that come once per row
-  bool sums_columns;  // then each block costs a partial sum, so blocks are few
+struct RowLimits {
+  int pack;             // elements
+  int min_packs;        // for which there is a kernel,
+  int max_packs;        // which is also the only one that takes segments
+  int (*max_threads)(int packs);  // in a block
+  int room;             // another limit on them
+  int segment_threads;  // in a group that holds a segment
+  int block_threads;    // to which a block is filled with groups
 };
 
-RowPlan plan_rows(Context& context, const RowKernel& kernel, int64_t rows, int64_t width);
+// Gives each group one row.
+RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64_t width);
+
+// Keeps only the teams that run at once. Each thread then meets the same columns in all its rows.
+void keep_resident_teams(Context& context, const void* kernel, int shared_bytes, RowPlan& plan, int waves = 1);
+
+template <typename Params>
+void launch_rows(Context& context, void (*kernel)(Params), Params& params, int shared_bytes = 0) {
+  launch(context, kernel, params.plan.launch(shared_bytes), params);
+  if (params.plan.exchange != Exchange::Publish) return;
+  params.plan.exchange = Exchange::Collect;
+  launch(context, kernel, params.plan.launch(shared_bytes), params);
+}
 
 }  // namespace pf::cuda

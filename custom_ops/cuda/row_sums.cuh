@@ -6,77 +6,99 @@
 
 namespace pf::cuda {
 
-// Gives each lane the sums over its aligned run of `lanes` lanes.
 template <typename Acc>
-PF_DEVICE Pair<Acc> sum_lanes(Pair<Acc> sums, int lanes = kWarp) {
-#pragma unroll
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    if (distance >= lanes) continue;
-    sums.first += shuffle_xor(sums.first, distance);
-    sums.second += shuffle_xor(sums.second, distance);
-  }
-  return sums;
+PF_DEVICE Pair<Acc> operator+(Pair<Acc> a, Pair<Acc> b) {
+  return {a.first + b.first, a.second + b.second};
 }
 
 template <typename Acc>
+PF_DEVICE Pair<Acc> shuffle_xor(Pair<Acc> pair, int lanes) {
+  return {shuffle_xor(pair.first, lanes), shuffle_xor(pair.second, lanes)};
+}
+
+// Gives each lane the sum over its aligned run of `lanes` lanes, rounded up to a power of two.
+template <typename Sum>
+PF_DEVICE Sum sum_lanes(Sum sum, unsigned lanes = kWarp) {
+#pragma unroll
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    if (distance >= lanes) break;
+    sum = sum + shuffle_xor(sum, distance);
+  }
+  return sum;
+}
+
+// Gives each lane of a warp the sum of term(0) ... term(count - 1), for a count from 2 to kWarp.
+template <typename Term>
+PF_DEVICE auto sum_few(unsigned count, const Term& term) {
+  const unsigned index = threadIdx.x & (~0u >> __clz(count - 1));
+  return sum_lanes(index < count ? term(index) : decltype(term(0)){}, count);
+}
+
+// The same for any count from 2 up.
+template <typename Term>
+PF_DEVICE auto sum_many(unsigned count, const Term& term) {
+  return sum_few(min(count, kWarp), [&](unsigned index) {
+    auto sum = term(index);
+#pragma unroll 1
+    while ((index += kWarp) < count) sum = sum + term(index);
+    return sum;
+  });
+}
+
+// With kApart, each group has a barrier of its own, which limits the blocks on a multiprocessor.
+template <typename Acc, bool kApart>
 class RowSums {
  public:
   // Two of everything, used in turn, so that each sum takes one barrier.
   struct Shared {
-    Pair<Acc> warps[2][kMaxRowThreads / kWarp];
+    Pair<Acc> warps[2][kWarp];
     Pair<Acc> segments[2][kMaxCluster];
     uint64_t arrivals[2];
   };
 
-  PF_DEVICE RowSums(const RowPlan& plan, Shared& shared) : plan_(plan), shared_(shared) {
+  PF_DEVICE RowSums(const RowPlan& plan, Shared& shared, bool is_segment) : plan_(plan), shared_(shared) {
 #if __CUDA_ARCH__ >= 900
-    if (plan.exchange != Exchange::Cluster) return;
-    if (threadIdx.x < 2)
-      asm volatile(
-          "mbarrier.init.shared.b64 [%0], 1;" ::"r"(address_of(&shared.arrivals[threadIdx.x])));
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    if (!is_segment || plan.exchange != Exchange::Cluster) return;
+    if (threadIdx.x < 2) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address_of(&shared.arrivals[threadIdx.x])));
+    asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
   }
 
-  // Gives each thread the sums over its group.
-  PF_DEVICE Pair<Acc> over_group(Pair<Acc> sums) {
-    sums = sum_lanes(sums, plan_.threads);
-    if (plan_.threads <= kWarp) return sums;
-    Pair<Acc>* warps = shared_.warps[group_turn_ ^= 1];
-    if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = sums;
-    asm volatile("bar.sync %0, %1;" ::"r"(group_ + 1), "r"(plan_.threads) : "memory");
-    const int count = plan_.threads / kWarp;
-    sums = {};
-#pragma unroll 2
-    for (int i = 0; i < count; ++i) {
-      const Pair<Acc> part = warps[group_ * count + i];
-      sums.first += part.first;
-      sums.second += part.second;
+  // Gives each thread the sum over the lanes of its warp that are in its group.
+  template <typename Sum>
+  static PF_DEVICE Sum over_warp(Sum sum) {
+    return blockDim.x < kWarp ? sum_lanes(sum, blockDim.x) : sum_lanes(sum);
+  }
+
+  // For a group of several warps: shares this warp's pair, and returns those of all.
+  PF_DEVICE const Pair<Acc>* exchange_among_warps(Pair<Acc> mine) {
+    Pair<Acc>* warps = shared_.warps[group_turn_ ^= 1] + threadIdx.y * warp_count();
+    if (threadIdx.x % kWarp == 0) warps[threadIdx.x / kWarp] = mine;
+    if constexpr (kApart) {
+      asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.y + 1), "r"(blockDim.x) : "memory");
+    } else {
+      __syncthreads();
     }
-    return sums;
+    return warps;
+  }
+
+  static PF_DEVICE unsigned warp_count() { return blockDim.x / kWarp; }
+
+  PF_DEVICE Pair<Acc> over_group(Pair<Acc> sums) {
+    sums = over_warp(sums);
+    if (warp_count() <= 1) return sums;
+    const Pair<Acc>* warps = exchange_among_warps(sums);
+    return sum_few(warp_count(), [&](int warp) { return warps[warp]; });
   }
 
   // Shares this segment's pair, and returns those of all segments: null when only publishing.
-  // Call over_group between two calls.
-  PF_DEVICE const Pair<Acc>* exchange(Pair<Acc> mine, int64_t row, int segment) {
+  // The warps of the block must meet between two calls.
+  PF_DEVICE const Pair<Acc>* exchange_among_segments(Pair<Acc> mine, int64_t row, int segment) {
     if (plan_.exchange == Exchange::Cluster) return exchange_in_cluster(mine, segment);
     Pair<Acc>* all = static_cast<Pair<Acc>*>(plan_.published) + row * plan_.segments;
     if (plan_.exchange == Exchange::Collect) return all;
     if (threadIdx.x == 0) all[segment] = mine;
     return nullptr;
-  }
-
-  // The sums of term(segment) over all segments.
-  template <typename Term>
-  PF_DEVICE Pair<Acc> over_segments(const Term& term) const {
-    Pair<Acc> sums{};
-#pragma unroll 1
-    for (int segment = threadIdx.x % kWarp; segment < plan_.segments; segment += kWarp) {
-      const Pair<Acc> part = term(segment);
-      sums.first += part.first;
-      sums.second += part.second;
-    }
-    return sum_lanes(sums);
   }
 
  private:
@@ -89,6 +111,7 @@ class RowSums {
   PF_DEVICE const Pair<Acc>* exchange_in_cluster(Pair<Acc> mine, int segment) {
     const int turn = exchanges_ % 2;
 #if __CUDA_ARCH__ >= 900
+    if (exchanges_ == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
     const unsigned arrivals = address_of(&shared_.arrivals[turn]);
     if (threadIdx.x == 0) {
       asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(arrivals),
@@ -125,7 +148,6 @@ class RowSums {
 
   const RowPlan& plan_;
   Shared& shared_;
-  const int group_ = threadIdx.x / plan_.threads;
   unsigned group_turn_ = 0, exchanges_ = 0;
 };
 

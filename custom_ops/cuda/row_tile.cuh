@@ -1,209 +1,107 @@
-// One thread's columns of the rows that its group walks through (see row_plan.h).
+// One thread's columns of a row (see row_plan.h), held in registers.
 //
-// Rows are copied asynchronously into slots of shared memory that belong to one thread, so loads
-// run ahead without barriers or registers. Storage types are a run-time choice: kPack is 8 where
-// all are halves, 4 where one is float32, and 2 for float64.
+// Storage types are a run-time choice: kPack is 8 where all are halves, 4 where one is float32, and
+// 2 for float64. A ragged tile takes rows that start and end inside a pack, and parameters of any
+// alignment. The tensors that hold the rows are aligned.
 #pragma once
-
-#include <cuda_pipeline_primitives.h>
 
 #include "cuda/pack.cuh"
 #include "cuda/row_plan.h"
 
 namespace pf::cuda {
 
-extern __shared__ uint4 row_slots[];
-
-template <typename Acc, int kPack, int kPacks>
+template <typename AccType, int kPackLength, int kPackCount, bool kIsRagged, bool kMayBeSegment>
 class RowTile {
  public:
+  using Acc = AccType;
+  static constexpr int kPack = kPackLength, kPacks = kPackCount;
+  static constexpr bool kRagged = kIsRagged, kSegmented = kMayBeSegment;
+  static constexpr int kWarpCapacity = kWarp * kPacks * kPack;
+  static constexpr unsigned kWhole = (1u << kPack) - 1;
   using Values = Acc[kPacks][kPack];
 
   PF_DEVICE explicit RowTile(const RowPlan& plan) : plan_(plan) {
-    const int64_t row = first_row();
-    col_ = segment_start(row, segment()) + threadIdx.x % plan.threads * kPack;
-    inside_ = 0;
-#pragma unroll
-    for (int p = 0; p < kPacks; ++p) {
-      if (p < plan.packs)
-        inside_ |= columns_inside<kPack>(col_ + p * stride(), plan.width) << p * kPack;
-    }
+    phase_ = phase_of_row(first_row());
+    const auto [begin, end] = places_in_segment(segment(), phase_);
+    begin_ = begin, end_ = is_row(first_row()) ? end : 0;
   }
 
-  PF_DEVICE int segment() const { return blockIdx.x % plan_.segments; }
-  PF_DEVICE int team() const { return blockIdx.x / plan_.segments; }
-  PF_DEVICE int64_t first_row() const {
-    return int64_t{team()} * plan_.groups + threadIdx.x / plan_.threads;
-  }
-  PF_DEVICE bool leads_row() const { return col_ <= 0; }
+  PF_DEVICE bool is_segment() const { return kSegmented && plan_.segments > 1; }
+  PF_DEVICE unsigned segment() const { return is_segment() ? blockIdx.x % plan_.segments : 0; }
+  PF_DEVICE unsigned team() const { return is_segment() ? blockIdx.x / plan_.segments : blockIdx.x; }
+  PF_DEVICE bool is_row(int64_t row) const { return uint64_t(row) < uint64_t(plan_.rows); }
+  PF_DEVICE bool leads_row() const { return threadIdx.x == 0 && segment() == 0 && end_ > 0; }
 
-  // The column at which a segment of `row` begins; below zero if the row starts inside a pack.
-  PF_DEVICE int64_t segment_start(int64_t row, int segment) const {
-    return int64_t{segment} * capacity() - (row * plan_.width & (kPack - 1));
-  }
-
-  // The columns [first, second) that a segment of this group's rows really has.
-  PF_DEVICE Pair<int64_t> segment_columns(int64_t row, int segment) const {
-    const int64_t start = segment_start(row, segment);
-    return {min(max(start, int64_t{0}), plan_.width), min(start + capacity(), plan_.width)};
+  PF_DEVICE int64_t first_row(unsigned group = threadIdx.y) const {
+    const int64_t index = uint64_t{team()} * blockDim.y + group;
+    return plan_.from_the_end ? plan_.rows - 1 - index : index;
   }
 
-  // Calls fetch(row) ahead of time and then step(row) for each row, after calling prepare() once.
-  // The groups of a warp loop together, so `step` may get a row past the end, where nothing is read
-  // or written.
-  template <typename FetchRow, typename Prepare, typename Step>
-  PF_DEVICE void walk(const FetchRow& fetch, const Prepare& prepare, const Step& step) {
-    const int64_t row_step = int64_t{plan_.teams} * plan_.groups;
-    const int stage_size = plan_.slots * blockDim.x;
-    int64_t row = first_row();
-    const auto fetch_row = [&](int64_t ahead) {
-      if (ahead < plan_.rows) fetch(ahead);
-      __pipeline_commit();
-    };
-#pragma unroll 1
-    for (int stage = 0; stage < kStages; ++stage) {
-      slot_ = stage * stage_size + threadIdx.x;
-      fetch_row(row + stage * row_step);
-    }
-    prepare();
-    slot_ = threadIdx.x;
-    for (; __any_sync(0xffffffffu, row < plan_.rows); row += row_step) {
-      if (row >= plan_.rows) inside_ = 0;
-      __pipeline_wait_prior(kStages - 1);
-      asm volatile("" ::: "memory");
-      step(row);
-      fetch_row(row + kStages * row_step);
-      slot_ += stage_size;
-      if (slot_ >= kStages * stage_size) slot_ = threadIdx.x;
-    }
+  // A segment has this many places, and each warp a run of them. A row's first `phase` are empty.
+  PF_DEVICE int capacity() const { return kPacks * kPack * blockDim.x; }
+  PF_DEVICE int phase_of_row(int64_t row) const { return kRagged ? unsigned(row) * unsigned(plan_.width) % kPack : 0; }
+  PF_DEVICE int place(int p) const { return threadIdx.x / kWarp * kWarpCapacity + threadIdx.x % kWarp * kPack + p * plan_.stride; }
+
+  // The places [first, second) of a segment that hold columns.
+  PF_DEVICE Pair<int> places_in_segment(unsigned segment, int phase) const {
+    if (!is_segment()) return {phase, static_cast<int>(plan_.width) + phase};
+    const int64_t left = plan_.width + phase - int64_t{segment} * capacity();
+    return {segment == 0 ? phase : 0, static_cast<int>(min(max(left, int64_t{0}), int64_t{capacity()}))};
   }
 
-  // Calls body(p, inside) for each pack that has a column in the row.
+  PF_DEVICE Acc columns_in_segment(unsigned segment) const {
+    const auto [begin, end] = places_in_segment(segment, phase_);
+    return end - begin;
+  }
+
+  PF_DEVICE Acc columns_in_warp(int warp) const {
+    return max(min(end_, (warp + 1) * kWarpCapacity) - max(begin_, warp * kWarpCapacity), 0);
+  }
+
+  // From here on nothing is read or written.
+  PF_DEVICE void retire() { end_ = 0; }
+
+  PF_DEVICE bool has(int p) const { return place(p) < end_; }
+  PF_DEVICE bool is_partial(int p) const { return kRagged && has(p) && ((p == 0 && place(0) < begin_) || place(p) + kPack > end_); }
+
+  PF_DEVICE unsigned inside(int p) const {
+    if (!kRagged) return has(p) ? kWhole : 0;
+    const unsigned below_end = (1u << min(max(end_ - place(p), 0), kPack)) - 1;
+    return p == 0 && threadIdx.x == 0 ? below_end & kWhole << begin_ : below_end;
+  }
+
+  // Zeroes the part of a pack that hangs over an end of the row.
+  PF_DEVICE void blank(int p, Acc* values) const {
+    if (is_partial(p)) blank_outside<kPack>(inside(p), values);
+  }
+
+  // Where the thread's first pack of a row lies.
+  template <typename T>
+  PF_DEVICE T* address(const Buffer& tensor, int64_t row) const {
+    return static_cast<T*>(tensor.data) + (row * plan_.width + first_column());
+  }
+
+  template <typename T>
+  PF_DEVICE T* pack_address(T* first, int p) const {
+    return first + uint64_t{plan_.stride} * p;
+  }
+
   template <typename Body>
-  PF_DEVICE void each_pack(const Body& body) const {
+  static PF_DEVICE void each_pack(const Body& body) {
 #pragma unroll
-    for (int p = 0; p < kPacks; ++p) {
-      if (const unsigned inside = inside_ >> p * kPack & ((1u << kPack) - 1)) body(p, inside);
-    }
-  }
-
-  PF_DEVICE void fetch(int stream, const Buffer& from, int64_t row) const {
-    const auto copy = [&](auto zero) {
-      const auto* source = static_cast<const decltype(zero)*>(from.data) + row * plan_.width + col_;
-      each_pack([&](int p, unsigned) {
-        __pipeline_memcpy_async(slot(stream, p), source + p * stride(), kPack * sizeof zero);
-      });
-    };
-    if constexpr (kPack == 4)
-      return from.dtype == DType::Float32 ? copy(float{}) : copy(Float16{});
-    else
-      copy(std::conditional_t<kPack == 8, Float16, double>{});
-  }
-
-  // A value that comes once per row takes the last slot.
-  template <typename T>
-  PF_DEVICE void fetch_extra(const T* from) const {
-    __pipeline_memcpy_async(extra_slot(), from, sizeof(T));
-  }
-
-  template <typename T>
-  PF_DEVICE T extra() const {
-    return *reinterpret_cast<const T*>(extra_slot());
-  }
-
-  // Calls use(p, values) for each fetched pack. Columns outside the row are zero.
-  template <typename Use>
-  PF_DEVICE void read(int stream, DType dtype, const Use& use) const {
-    with_storage<kPack == 4>(dtype, [&](auto zero) {
-      each_pack([&](int p, unsigned inside) {
-        Acc values[kPack];
-        const Pack<decltype(zero), kPack> pack =
-            *reinterpret_cast<const Pack<decltype(zero), kPack>*>(slot(stream, p));
-        pack.unpack(values);
-        blank_outside<kPack>(inside, values);
-        use(p, values);
-      });
-    });
-  }
-
-  // With kRound, `values` become what was stored.
-  template <bool kRound = false>
-  PF_DEVICE void write(const Buffer& to, int64_t row, Values& values) const {
-    with_storage<kPack == 4>(to.dtype, [&](auto zero) {
-      auto* target = static_cast<decltype(zero)*>(to.data) + row * plan_.width + col_;
-      each_pack([&](int p, unsigned inside) {
-        const auto pack = Pack<decltype(zero), kPack>::of(values[p]);
-        store(target + p * stride(), pack, inside);
-        if (kRound) pack.unpack(values[p]);
-      });
-    });
-  }
-
-  // This thread's columns of a parameter vector of any float type and alignment.
-  PF_DEVICE void load_columns(const Buffer& from, Acc fallback, Values& values) const {
-    each_value([&](int p, int i) { values[p][i] = fallback; });
-    if (!from.data) return;
-    with_storage<true>(from.dtype, [&](auto zero) {
-      using T = decltype(zero);
-      constexpr int kCount = kPerVector<T>, kParts = (kPack + kCount - 1) / kCount;
-#pragma unroll
-      for (int part = 0; part < kParts; ++part) {
-        constexpr int kUsed = kPack / kParts;
-        const auto inside = [&](int p) {
-          return inside_ >> (p * kPack + part * kUsed) & ((1u << kUsed) - 1);
-        };
-        Fetch<T> fetches[kPacks];
-#pragma unroll
-        for (int p = 0; p < kPacks; ++p)
-          fetches[p].start(static_cast<const T*>(from.data) + col_ + p * stride() + part * kUsed,
-                           inside(p));
-#pragma unroll
-        for (int p = 0; p < kPacks; ++p) {
-          Acc loaded[kCount];
-          fetches[p].pack().unpack(loaded);
-          blank_outside<kUsed>(inside(p), loaded);
-#pragma unroll
-          for (int i = 0; i < kUsed; ++i) values[p][part * kUsed + i] = loaded[i];
-        }
-      }
-    });
+    for (int p = 0; p < kPacks; ++p) body(p);
   }
 
   template <typename Body>
   static PF_DEVICE void each_value(const Body& body) {
-#pragma unroll
-    for (int p = 0; p < kPacks; ++p) {
+    each_pack([&](int p) {
 #pragma unroll
       for (int i = 0; i < kPack; ++i) body(p, i);
-    }
-  }
-
-  // After the walk: adds up the groups' values and writes them to row team() of `partials`.
-  PF_DEVICE void write_column_sums(const Values& values, Acc* partials) const {
-    Acc* shared = reinterpret_cast<Acc*>(row_slots);
-    Acc* mine =
-        shared + threadIdx.x / plan_.threads * capacity() + threadIdx.x % plan_.threads * kPack;
-    __syncthreads();
-    each_value([&](int p, int i) {
-      if (p < plan_.packs) mine[p * stride() + i] = values[p][i];
     });
-    __syncthreads();
-    const int64_t top = int64_t{team()} * plan_.groups;
-    const auto [begin, end] = segment_columns(top, segment());
-    const int width_phase = plan_.width % kPack, top_phase = top * plan_.width % kPack;
-    for (int64_t col = begin + threadIdx.x; col < end; col += blockDim.x) {
-      const Acc* column = shared + (col - int64_t{segment()} * capacity());
-      Acc sum = 0;
-#pragma unroll 8
-      for (int group = 0; group < plan_.groups; ++group) {
-        sum += column[group * capacity() + (top_phase + group * width_phase & (kPack - 1))];
-      }
-      partials[team() * plan_.width + col] = sum;
-    }
   }
 
- private:
-  template <bool kMayBeFloat32, typename Body>
+  // Calls body(T{}) with the storage type of a tensor that holds rows.
+  template <bool kMayBeFloat32 = kPack == 4, typename Body>
   static PF_DEVICE void with_storage(DType dtype, const Body& body) {
     if constexpr (std::is_same_v<Acc, double>) {
       body(double{});
@@ -215,17 +113,118 @@ class RowTile {
     }
   }
 
-  PF_DEVICE int stride() const { return plan_.threads * kPack; }
-  PF_DEVICE int capacity() const { return plan_.packs * stride(); }
-  PF_DEVICE uint4* slot(int stream, int p) const {
-    return row_slots + slot_ + (stream * plan_.packs + p) * blockDim.x;
+  // Calls use(p, i, value) for the packs that get(p) gives. Absent packs are zero, and with kBlank
+  // so is all else outside the row.
+  template <typename T, bool kBlank, typename Get, typename Use>
+  PF_DEVICE void unpack(const Get& get, const Use& use) const {
+    Pack<T, kPack> packs[kPacks] = {};
+    each_pack([&](int p) {
+      if (has(p)) packs[p] = get(p);
+    });
+    each_pack([&](int p) {
+      Acc values[kPack];
+      packs[p].unpack(values);
+      if (kBlank) blank(p, values);
+#pragma unroll
+      for (int i = 0; i < kPack; ++i) use(p, i, values[i]);
+    });
   }
-  PF_DEVICE uint4* extra_slot() const { return row_slots + slot_ + (plan_.slots - 1) * blockDim.x; }
+
+  template <typename Use>
+  PF_DEVICE void read(const Buffer& from, int64_t row, const Use& use) const {
+    with_storage(from.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      const T* first = address<T>(from, row);
+      unpack<T, false>([&](int p) { return load_once<T, kPack>(pack_address(first, p)); }, use);
+    });
+  }
+
+  // With kRound, `values` become what was stored.
+  template <bool kRound = false>
+  PF_DEVICE void write(const Buffer& to, int64_t row, Values& values) const {
+    with_storage(to.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      T* first = address<T>(to, row);
+      each_pack([&](int p) {
+        const auto pack = Pack<T, kPack>::of(values[p]);
+        if (is_partial(p)) {
+store(pack_address(first, p), pack, inside(p));
+} else if (has(p)) {
+store(pack_address(first, p), pack, kWhole);
+}
+        if (kRound) pack.unpack(values[p]);
+      });
+    });
+  }
+
+  // Calls use(p, i, value) for a parameter vector of any float type. Outside the row, anything.
+  template <typename Use>
+  PF_DEVICE void read_parameter(const Buffer& from, const Use& use) const {
+    with_storage<true>(from.dtype, [&](auto zero) {
+      using T = decltype(zero);
+      constexpr int kUsed = std::min(kPack, kPerVector<T>);
+      each_pack([&](int p) {
+#pragma unroll
+        for (int at = 0; at < kPack; at += kUsed) {
+          const T* source = pack_address(address<T>(from, 0), p) + at;
+          Acc values[kPerVector<T>];
+          if constexpr (kRagged) {
+            Fetch<T> fetch;
+            fetch.start(source, inside(p) >> at & ((1u << kUsed) - 1));
+            fetch.pack().unpack(values);
+          } else {
+            using Part = Pack<T, kUsed>;
+            Part part{};
+            if (has(p)) part = *reinterpret_cast<const Part*>(source);
+            part.unpack(values);
+          }
+#pragma unroll
+          for (int i = 0; i < kUsed; ++i) use(p, at + i, values[i]);
+        }
+      });
+    });
+  }
+
+  // The thread's columns of a parameter vector, or `fallback` where there is none.
+  PF_DEVICE void hold_parameter(const Buffer& from, Acc fallback, Values& values) const {
+    each_value([&](int p, int i) { values[p][i] = fallback; });
+    if (!from.data) return;
+    read_parameter(from, [&](int p, int i, Acc value) { values[p][i] = value; });
+    each_pack([&](int p) { blank(p, values[p]); });
+  }
+
+ private:
+  PF_DEVICE int64_t first_column() const { return int64_t{segment()} * capacity() + (place(0) - phase_); }
 
   const RowPlan& plan_;
-  int64_t col_;
-  unsigned inside_;  // one bit for each of the thread's values
-  int slot_ = 0;
+  int phase_, begin_, end_;
 };
+
+// Calls body(tile) with a null pointer to the tile type for this plan. The choices are few, since
+// each costs compile time: float64 has ragged tiles of the most packs only.
+template <typename Acc, int kPack, int kMaxPacks, int kPacks = kMaxPacks, typename Body>
+void dispatch_tile(const RowPlan& plan, std::initializer_list<Buffer> parameters, const Body& body) {
+  constexpr bool kLargest = kPacks == kMaxPacks;
+  if constexpr (kPack != 2) {
+    if constexpr (kPacks > 1) {
+      if (plan.packs < kPacks) return dispatch_tile<Acc, kPack, kMaxPacks, kPacks - 1>(plan, parameters, body);
+    }
+    const auto is_in_line = [](const Buffer& parameter) { return is_aligned(parameter.data); };
+    if (plan.period == 1 && std::all_of(parameters.begin(), parameters.end(), is_in_line)) {
+      return body(static_cast<RowTile<Acc, kPack, kPacks, false, kLargest>*>(nullptr));
+    }
+  }
+  body(static_cast<RowTile<Acc, kPack, kPacks, true, kLargest>*>(nullptr));
+}
+
+// Calls body(accumulator, pack length) for the widest of the tensors that hold rows.
+template <typename Body>
+void dispatch_pack(std::initializer_list<Buffer> tensors, const Body& body) {
+  int widest = 0;
+  for (const Buffer& tensor : tensors) widest = std::max(widest, tensor.data ? size_of(tensor.dtype) : 0);
+  if (widest == 2) return body(float{}, std::integral_constant<int, 8>{});
+  if (widest == 4) return body(float{}, std::integral_constant<int, 4>{});
+  body(double{}, std::integral_constant<int, 2>{});
+}
 
 }  // namespace pf::cuda

@@ -8,6 +8,7 @@
 namespace pf::cuda {
 
 inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffu;
 inline constexpr int kVectorBytes = 16;  // the widest access of one thread
 
 struct Device {
@@ -52,15 +53,12 @@ Buffer aligned(Context& context, Buffer buffer, int64_t count);
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifdef PF_EARLY
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
 }
 
 template <typename T>
 __device__ __forceinline__ T shuffle_xor(T value, int lanes) {
-  return __shfl_xor_sync(0xffffffffu, value, lanes);
+  return __shfl_xor_sync(kAllLanes, value, lanes);
 }
 #endif
 
