@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--bandwidth",
         type=float,
-        help="bytes per second for the floor; default: 3e12 on a GPU, and a measured copy on the CPU",
+        help="bytes per second for the floor; default: 3e12 on a GPU, a timed copy on the CPU",
     )
     return parser.parse_args()
 
@@ -78,9 +78,8 @@ def main() -> None:
     versions = f"Paddle {paddle.__version__}" + (
         f", PyTorch {torch.__version__}" if bench.torch else ""
     )
-    print(
-        f"{describe_machine(bench.on_gpu)}; {versions}; microseconds; floor at {bandwidth / 1e9:.0f} GB/s\n"
-    )
+    floor = f"floor at {bandwidth / 1e9:.0f} GB/s"
+    print(f"{describe_machine(bench.on_gpu)}; {versions}; microseconds; {floor}\n")
     columns = ["Case", "Floor", "Ours", *peers, "Floor / ours", "Best peer / ours"]
     print("| " + " | ".join(columns) + " |\n|---" + "|--:" * (len(columns) - 1) + "|")
     for cases in FAMILIES.values():

@@ -84,7 +84,8 @@ def _find_home() -> Path:
             return home
     searched = ", ".join(map(str, candidates))
     sys.exit(
-        f"A CUDA build needs nvcc, which is not in {searched}. Install a CUDA toolkit, and set CUDA_HOME."
+        f"A CUDA build needs nvcc, which is not in {searched}. "
+        "Install a CUDA toolkit, and set CUDA_HOME."
     )
 
 

@@ -15,7 +15,8 @@ try:
     from paddle.utils.cpp_extension import CppExtension, CUDAExtension
 except ModuleNotFoundError as error:
     sys.exit(
-        f"paddle_fused builds against an installed Paddle ({error}). Install Paddle, then run `make install` or `pip install --no-build-isolation .`"
+        f"paddle_fused builds against an installed Paddle ({error}). "
+        "Install Paddle, then run `make install` or `pip install --no-build-isolation .`"
     )
 
 SOURCES = Path("custom_ops")

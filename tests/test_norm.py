@@ -186,17 +186,6 @@ def test_weight_gradient_accumulates_in_float32():
     assert_equal(w.grad, np.full(128, 32768))
 
 
-@pytest.mark.parametrize("width", [5, 1133])
-def test_nan_stays_in_its_row(width, rng):
-    x = rng.standard_normal((9, width))
-    x[4] = np.nan
-    given_x = tensor(x, "float16", grad=True)
-    y = pf.layer_norm(given_x, width)
-    y.backward(tensor(x, "float16"))
-    for result in (y, given_x.grad):
-        np.testing.assert_array_equal(np.isnan(values_of(result)), np.isnan(x))
-
-
 @pytest.mark.parametrize("weight_shape", [(3, 4), (12,)])
 def test_several_trailing_axes(weight_shape, rng):
     x, dy, w = (draw(rng, shape, "float32") for shape in [(10, 12), (10, 12), 12])

@@ -30,8 +30,9 @@ void run(Context& context, const ActivationGrad& p, Buffer dz) {
   const ColumnSums<T> sums(context, threads, p.dy.cols);
   parallel_for(threads, p.dy.rows, [&](int thread, int64_t begin, int64_t end) {
     vectorised([&] {
-      sums.add_rows(thread, begin, end, [&](int64_t row, T* row_sums) {
-        add_row(p, row, dz, row_sums, spares(thread, 0), spares(thread, 1));
+      sums.add_rows(thread, begin, end, [&](int64_t from, int64_t to, T* row_sums) {
+        for (int64_t row = from; row < to; ++row)
+          add_row(p, row, dz, row_sums, spares(thread, 0), spares(thread, 1));
       });
     });
   });

@@ -17,18 +17,17 @@ class ColumnSums {
         recent_(context, threads, 1, width),
         totals_(context, threads, 1, width) {}
 
-  // Calls add_row(row, sums) for each row of one thread's share.
-  template <typename AddRow>
-  PF_INLINE void add_rows(int thread, int64_t begin, int64_t end, const AddRow& add_row) const {
+  // Calls add(from, to, sums) for runs of rows that make up one thread's share.
+  template <typename Add>
+  PF_INLINE void add_rows(int thread, int64_t begin, int64_t end, const Add& add) const {
     constexpr int64_t kRowsPerCarry = 256;
     T* recent = recent_(thread, 0);
     double* totals = totals_(thread, 0);
     const int64_t width = width_;
     std::fill_n(totals, width, 0.0);
-    for (int64_t row = begin; row < end;) {
+    for (int64_t row = begin; row < end; row += kRowsPerCarry) {
       std::fill_n(recent, width, T{0});
-      for (const int64_t stop = std::min(end, row + kRowsPerCarry); row < stop; ++row)
-        add_row(row, recent);
+      add(row, std::min(end, row + kRowsPerCarry), recent);
 #pragma omp simd
       for (int64_t i = 0; i < width; ++i) totals[i] += recent[i];
     }

@@ -13,7 +13,14 @@ inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int6
   constexpr uintptr_t kHugePage = 2 << 20;
   const uintptr_t start = reinterpret_cast<uintptr_t>(data);
   const uintptr_t begin = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // a hint
+  if (begin >= end) return;
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // a hint
+#ifdef MADV_POPULATE_WRITE
+  // The ends cannot have huge pages, but can be faulted in at one go.
+  const uintptr_t first_page = start & -uintptr_t{4096};
+  madvise(reinterpret_cast<void*>(first_page), begin - first_page, MADV_POPULATE_WRITE);
+  madvise(reinterpret_cast<void*>(end), start + bytes - end, MADV_POPULATE_WRITE);
+#endif
 #endif
 }
 

@@ -17,10 +17,18 @@ PF_INLINE void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_
   const Buffer out = p.narrow.advanced(row * p.length + col);
   T* tile = run_for(out, spare);
   std::fill_n(tile, rows * cols, T{0});
-  for (void* input : p.wide) {
-    const Buffer corner = Buffer{input, out.dtype}.advanced(row * p.width + p.start + col);
+  const int64_t corner = row * p.width + p.start + col;
+  const auto window = [&](size_t input, int64_t at) {
+    return Buffer{p.wide[input], out.dtype}.advanced(at);
+  };
+  for (size_t input = 0; input < p.wide.size(); ++input) {
+    // The processor's own prefetcher loses track at each gap and each change of input.
+    const size_t ahead = input + 1;
+    const Buffer next =
+        window(ahead % p.wide.size(), corner + ahead / p.wide.size() * rows * p.width);
     for (int64_t r = 0; r < rows; ++r) {
-      const T* values = read_run(corner.advanced(r * p.width), cols, other_spare);
+      prefetch_run(next.advanced(r * p.width).data, cols * size_of(out.dtype));
+      const T* values = read_run(window(input, corner + r * p.width), cols, other_spare);
       T* sums = tile + r * cols;
 #pragma omp simd
       for (int64_t i = 0; i < cols; ++i) sums[i] += values[i];

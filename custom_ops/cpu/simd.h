@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "core/portable.h"
+#include "core/tensor.h"
 
 namespace pf::cpu {
 
@@ -40,20 +41,42 @@ void vectorised(const Body& body) {
   body();
 }
 
+// Into the second-level cache, which keeps more requests in flight than the first.
+PF_INLINE void prefetch_line(const void* data) { __builtin_prefetch(data, 0, 2); }
+
+PF_INLINE void prefetch_run(const void* data, int64_t bytes) {
+  const uintptr_t begin = reinterpret_cast<uintptr_t>(data);
+  for (uintptr_t at = begin & -uintptr_t{64}; at < begin + bytes; at += 64)
+    prefetch_line(reinterpret_cast<const void*>(at));
+}
+
 // Memory that a later pass will need. A pass over a row that is already in cache asks for it on
 // the way, so that the memory system never idles.
-struct Upcoming {
-  const void* first = nullptr;
-  const void* second = nullptr;
-  int element_bytes = 4;
+class Upcoming {
+ public:
+  Upcoming() = default;
+  Upcoming(Buffer first, Buffer second)
+      : first_(static_cast<char*>(first.data)),
+        second_(static_cast<char*>(second.data)),
+        element_bytes_(size_of(first.dtype)) {}
 
-  template <int kElements>
+  PF_INLINE Upcoming operator+(int64_t elements) const {
+    Upcoming later = *this;
+    later.start_ += elements;
+    return later;
+  }
+
+  template <typename T, int kElements>
   PF_INLINE void prefetch(int64_t at) const {
-    for (int line = 0; line < kElements * element_bytes; line += 64) {
-      if (first) __builtin_prefetch(static_cast<const char*>(first) + at * element_bytes + line);
-      if (second) __builtin_prefetch(static_cast<const char*>(second) + at * element_bytes + line);
+    for (int line = 0; line < kElements * int{sizeof(T)}; line += 64) {
+      if (first_) prefetch_line(first_ + (start_ + at) * element_bytes_ + line);
+      if (second_) prefetch_line(second_ + (start_ + at) * element_bytes_ + line);
     }
   }
+
+ private:
+  const char *first_ = nullptr, *second_ = nullptr;
+  int64_t element_bytes_ = 0, start_ = 0;
 };
 
 template <typename T>
@@ -63,13 +86,13 @@ inline constexpr int kLanes = 128 / sizeof(T);
 template <typename T, typename Step>
 PF_INLINE void each_lane(int64_t begin, int64_t end, const Upcoming& upcoming, const Step& step) {
   for (; begin + kLanes<T> <= end; begin += kLanes<T>) {
-    upcoming.prefetch<kLanes<T>>(begin);
+    upcoming.prefetch<T, kLanes<T>>(begin);
 #pragma GCC ivdep
 #pragma GCC unroll 4
     for (int lane = 0; lane < kLanes<T>; ++lane) step(begin + lane, lane);
   }
   if (begin == end) return;
-  upcoming.prefetch<kLanes<T>>(begin);
+  upcoming.prefetch<T, kLanes<T>>(begin);
 #pragma omp simd
   for (int lane = 0; lane < static_cast<int>(end - begin); ++lane) step(begin + lane, lane);
 }

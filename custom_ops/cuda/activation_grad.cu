@@ -55,7 +55,8 @@ __global__ void __launch_bounds__(kThreads)
       for (int j = 0; j < kCount; ++j) sums[j] += values[j];
       if (!p.dz.data) continue;
       blank_outside<kCount>(inside, values);
-      store(static_cast<T*>(p.dz.data) + row * p.dz.pitch + col, Pack<T>::of(values), (1u << kCount) - 1);
+      store(static_cast<T*>(p.dz.data) + row * p.dz.pitch + col, Pack<T>::of(values),
+            (1u << kCount) - 1);
     }
   }
   if (!p.d_bias.data) return;
@@ -90,9 +91,9 @@ Matrix activation_grad(Context& context, const ActivationGrad& problem) {
   Params p{problem};
   const bool needs_aligning = is_half(p.dy.dtype) && !has_aligned_rows(p.dy);
   if (p.wants_dz && (p.activation != Activation::None || needs_aligning)) {
- p.dz = aligned_matrix(context, p.dy.rows, p.dy.cols, p.dy.dtype);
- p.dz.ends_in_zeros = true;
-}
+    p.dz = aligned_matrix(context, p.dy.rows, p.dy.cols, p.dy.dtype);
+    p.dz.ends_in_zeros = true;
+  }
   if (p.dz.data || p.d_bias.data)
     dispatch_float(p.dy.dtype, [&](auto zero) { run<decltype(zero)>(context, p); });
   return p.dz.data ? p.dz : p.dy;

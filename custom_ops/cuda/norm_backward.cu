@@ -4,12 +4,12 @@
 #include "cuda/kernels.h"
 #include "cuda/row_queue.cuh"
 #include "cuda/row_sums.cuh"
-#include "cuda/tune.h"
 
 namespace pf::cuda {
 namespace {
 
 constexpr int kMaxPacks = 4;
+constexpr int kGroupThreads = 96;  // with few packs each, more warps share a multiprocessor
 
 // A block takes all the registers of a multiprocessor.
 constexpr int max_threads(int packs) { return packs == 1 ? 512 : packs == 2 ? 384 : 256; }
@@ -22,7 +22,8 @@ struct Params : NormBackward {
 };
 
 template <typename Tile>
-__global__ void __launch_bounds__(max_threads(Tile::kPacks), 1) norm_backward_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
+    norm_backward_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
   using Sums = RowSums<Acc, true>;
   __shared__ typename Sums::Shared shared;
@@ -40,11 +41,13 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1) norm_backward_ke
   };
   const auto load_weight = [&] { tile.hold_parameter(p.weight, 1, weight); };
   const auto step = [&](int64_t row) {
-    const Pair<Acc> stats = tile.is_row(row) ? queue.template read_single<Pair<Acc>>() : Pair<Acc>{};
+    const Pair<Acc> stats =
+        tile.is_row(row) ? queue.template read_single<Pair<Acc>>() : Pair<Acc>{};
     const Acc mean = stats.first, rstd = stats.second;
     // Deviations outside the row only ever meet a dy of zero.
     typename Tile::Values deviation, dx;
-    queue.template read<true>(0, p.x.dtype, [&](int pack, int i, Acc x) { deviation[pack][i] = x - mean; });
+    queue.template read<true>(0, p.x.dtype,
+                              [&](int pack, int i, Acc x) { deviation[pack][i] = x - mean; });
     Pair<Acc> along{};
     queue.template read<true>(1, p.dy.dtype, [&](int pack, int i, Acc dy) {
       const Acc scaled = dy * rstd;
@@ -62,8 +65,11 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1) norm_backward_ke
     }
     const Acc offset = p.centered ? along.first * inverse_width : 0;
     const Acc slope = along.second * inverse_width * rstd * rstd;
-    Tile::each_value([&](int pack, int i) { dx[pack][i] = dx[pack][i] - offset - deviation[pack][i] * slope; });
-    if (p.d_sum.data) queue.template read<false>(2, p.d_sum.dtype, [&](int pack, int i, Acc d_sum) { dx[pack][i] += d_sum; });
+    Tile::each_value(
+        [&](int pack, int i) { dx[pack][i] = dx[pack][i] - offset - deviation[pack][i] * slope; });
+    if (p.d_sum.data)
+      queue.template read<false>(2, p.d_sum.dtype,
+                                 [&](int pack, int i, Acc d_sum) { dx[pack][i] += d_sum; });
     if (p.dx.data) tile.write(p.dx, row, dx);
     if (p.d_residual.data) tile.write(p.d_residual, row, dx);
   };
@@ -86,12 +92,14 @@ void norm_backward(Context& context, const NormBackward& problem) {
     using Acc = decltype(zero);
     constexpr int kPack = decltype(pack)::value;
     // Each block costs a row of partial sums, so blocks are as large as can be.
-    p.plan = plan_rows(context, {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room, tune("SEG", 128), tune("BLOCK", room)}, p.rows, p.width);
-// The rows that the previous kernel touched last are still in the cache.
-p.plan.from_the_end = tune("REV", 1);
+    p.plan = plan_rows(
+        context,
+        {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room, kGroupThreads, room},
+        p.rows, p.width);
     dispatch_tile<Acc, kPack, kMaxPacks>(p.plan, {p.weight}, [&](auto* tile) {
       const auto kernel = norm_backward_kernel<std::decay_t<decltype(*tile)>>;
-      const int shared_bytes = queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
+      const int shared_bytes =
+          queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
       keep_resident_teams(context, reinterpret_cast<const void*>(kernel), shared_bytes, p.plan);
       p.partials = context.scratch<Acc>(2 * p.plan.teams * p.width);
       launch_rows(context, kernel, p, shared_bytes);

@@ -1,14 +1,16 @@
 // LayerNorm, RMSNorm and their residual forms. A row is read once and held in registers.
 #include "cuda/kernels.h"
-#include "cuda/row_sums.cuh"
 #include "cuda/row_queue.cuh"
+#include "cuda/row_sums.cuh"
+#include "math/moments.h"
 #include "math/special.h"
-#include "cuda/tune.h"
 
 namespace pf::cuda {
 namespace {
 
 constexpr int kMaxPacks = 4;
+constexpr int kGroupThreads = 4;  // fewer would read part of a memory sector
+constexpr int kBlockThreads = 128;
 
 struct Params : NormForward {
   RowPlan plan;
@@ -17,14 +19,13 @@ struct Params : NormForward {
   PF_INLINE int tensors() const { return residual.data ? 2 : 1; }
 };
 
-// The mean of a warp's values, and the sum of squared deviations from it. Deviations are taken
-// from one of the values, which costs no pass of its own, and again if that one proves an outlier.
+// The mean of a warp's values, and the sum of squared deviations from it.
 template <typename Sums, typename Tile, typename Acc = typename Tile::Acc>
 PF_DEVICE Pair<Acc> warp_moments(const Tile& tile, const typename Tile::Values& x, bool centered) {
-  constexpr Acc kMostCancellation = 8;
   const Acc sample = centered && tile.inside(0) >> (Tile::kPack - 1) ? x[0][Tile::kPack - 1] : 0;
   Acc guess = __shfl_sync(kAllLanes, sample, 0, min(blockDim.x, kWarp));
-  const Acc share = centered ? reciprocal(max(tile.columns_in_warp(threadIdx.x / kWarp), Acc{1})) : 0;
+  const Acc share =
+      centered ? reciprocal(max(tile.columns_in_warp(threadIdx.x / kWarp), Acc{1})) : 0;
 #pragma unroll 1
   for (bool first_try = true;; first_try = false) {
     Pair<Acc> sums{};
@@ -39,12 +40,10 @@ PF_DEVICE Pair<Acc> warp_moments(const Tile& tile, const typename Tile::Values& 
         sums.second += deviation * deviation;
       }
     });
-    const auto [drift, about_guess] = Sums::over_warp(sums);
-    const Acc correction = centered ? drift * share : 0;
-    const Acc mean = guess + correction, about_mean = centered ? about_guess - correction * drift : about_guess;
-    const bool imprecise = first_try && about_guess > kMostCancellation * about_mean;
-    if (!__any_sync(kAllLanes, imprecise)) return {mean, about_mean};
-    if (imprecise) guess = mean;
+    const Moments<Acc> moments(guess, Sums::over_warp(sums), share);
+    if (!__any_sync(kAllLanes, first_try && moments.imprecise))
+      return {moments.mean, moments.squares};
+    if (moments.imprecise) guess = moments.mean;
   }
 }
 
@@ -52,7 +51,8 @@ PF_DEVICE Pair<Acc> warp_moments(const Tile& tile, const typename Tile::Values& 
 template <typename Acc, typename Size, typename Sum>
 PF_DEVICE Pair<Acc> merged(const Pair<Acc>* parts, Acc total, const Size& size, const Sum& sum) {
   const Acc pivot = parts[0].first;
-  const Acc mean = pivot + reciprocal(total) * sum([&](int i) { return size(i) * (parts[i].first - pivot); });
+  const Acc mean =
+      pivot + reciprocal(total) * sum([&](int i) { return size(i) * (parts[i].first - pivot); });
   return {mean, sum([&](int i) {
             const Acc gap = parts[i].first - mean;
             return parts[i].second + size(i) * gap * gap;
@@ -61,10 +61,12 @@ PF_DEVICE Pair<Acc> merged(const Pair<Acc>* parts, Acc total, const Size& size, 
 
 // read(tensor, buffer, use) gives the values of a row, and scale(x) applies the parameters.
 template <typename Tile, typename Sums, typename Read, typename Scale>
-PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int64_t row, const Read& read, const Scale& scale) {
+PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int64_t row,
+                             const Read& read, const Scale& scale) {
   using Acc = typename Tile::Acc;
   constexpr bool kIsDouble = std::is_same_v<Acc, double>;
-  const Acc width = kIsDouble ? Acc(p.width) : p.width_32, epsilon = kIsDouble ? p.epsilon : p.epsilon_32;
+  const Acc width = kIsDouble ? Acc(p.width) : p.width_32,
+            epsilon = kIsDouble ? p.epsilon : p.epsilon_32;
   typename Tile::Values x;
   read(0, p.x, [&](int pack, int i, Acc value) { x[pack][i] = value; });
   if (p.residual.data) {
@@ -74,13 +76,19 @@ PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int6
 
   Pair<Acc> moments = warp_moments<Sums>(tile, x, p.centered);
   if (const unsigned warps = Sums::warp_count(); warps > 1) {
-    const Acc columns = tile.is_segment() ? max(tile.columns_in_segment(tile.segment()), Acc{1}) : width;
-    moments = merged(sums.exchange_among_warps(moments), columns, [&](int warp) { return tile.columns_in_warp(warp); }, [&](const auto& term) { return sum_few(warps, term); });
+    const Acc columns =
+        tile.is_segment() ? max(tile.columns_in_segment(tile.segment()), Acc{1}) : width;
+    moments = merged(
+        sums.exchange_among_warps(moments), columns,
+        [&](int warp) { return tile.columns_in_warp(warp); },
+        [&](const auto& term) { return sum_few(warps, term); });
   }
   if (tile.is_segment()) {
     const Pair<Acc>* parts = sums.exchange_among_segments(moments, row, tile.segment());
     if (!parts) return;
-    moments = merged(parts, width, [&](int segment) { return tile.columns_in_segment(segment); }, [&](const auto& term) { return sum_many(p.plan.segments, term); });
+    moments = merged(
+        parts, width, [&](int segment) { return tile.columns_in_segment(segment); },
+        [&](const auto& term) { return sum_many(p.plan.segments, term); });
   }
   const Acc mean = moments.first, squares = moments.second < 0 ? 0 : moments.second;
   const Acc rstd = rsqrt(squares * reciprocal(width) + epsilon);
@@ -97,24 +105,26 @@ __global__ void __launch_bounds__(512, 2) single_row_kernel(const __grid_constan
   using Sums = RowSums<Acc, false>;
   __shared__ typename Sums::Shared shared;
   const Tile tile(p.plan);
-  Sums sums(p.plan, shared, tile.is_segment());
+  Sums sums(p.plan, shared, false);
   const int64_t row = tile.first_row();
   await_previous_kernel();
-  normalise_row(p, tile, sums, row, [&](int, const Buffer& from, const auto& use) { tile.read(from, row, use); },
+  normalise_row(
+      p, tile, sums, row,
+      [&](int, const Buffer& from, const auto& use) { tile.read(from, row, use); },
       [&](auto& x) {
-        if (p.weight.data) tile.read_parameter(p.weight, [&](int pack, int i, Acc value) { x[pack][i] *= value; });
-        if (p.bias.data) tile.read_parameter(p.bias, [&](int pack, int i, Acc value) { x[pack][i] += value; });
+        if (p.weight.data)
+          tile.read_parameter(p.weight, [&](int pack, int i, Acc value) { x[pack][i] *= value; });
+        if (p.bias.data)
+          tile.read_parameter(p.bias, [&](int pack, int i, Acc value) { x[pack][i] += value; });
       });
 }
 
-#ifndef PF_FT
-#define PF_FT 384
-#endif
-constexpr int max_threads(int packs) { return packs < 4 ? 512 : PF_FT; }
+constexpr int max_threads(int packs) { return packs < 4 ? 512 : 384; }
 
 // Many rows for each group, where the parameters are costly to read: they stay in registers.
 template <typename Tile>
-__global__ void __launch_bounds__(max_threads(Tile::kPacks), 1) many_rows_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
+    many_rows_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
   using Sums = RowSums<Acc, true>;
   __shared__ typename Sums::Shared shared;
@@ -132,8 +142,15 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1) many_rows_kernel
   };
   await_previous_kernel();
   queue.walk(fetch, load_parameters, [&](int64_t row) {
-    normalise_row(p, tile, sums, row, [&](int tensor, const Buffer& from, const auto& use) { queue.template read<false>(tensor, from.dtype, use); },
-        [&](auto& x) { Tile::each_value([&](int pack, int i) { x[pack][i] = x[pack][i] * weight[pack][i] + bias[pack][i]; }); });
+    normalise_row(
+        p, tile, sums, row,
+        [&](int tensor, const Buffer& from, const auto& use) {
+          queue.template read<false>(tensor, from.dtype, use);
+        },
+        [&](auto& x) {
+          Tile::each_value(
+              [&](int pack, int i) { x[pack][i] = x[pack][i] * weight[pack][i] + bias[pack][i]; });
+        });
   });
 }
 
@@ -145,15 +162,25 @@ void norm_forward(Context& context, const NormForward& problem) {
   const int room = threads_with_room(context, p.tensors(), kMaxPacks);
   dispatch_pack({p.x, p.residual, p.sum, p.y}, [&](auto zero, auto pack) {
     constexpr int kPack = decltype(pack)::value;
-    p.plan = plan_rows(context, {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room, tune("SEG", 128), tune("BLOCK", 128)}, p.rows, p.width);
+    p.plan = plan_rows(context,
+                       {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room,
+                        kGroupThreads, kBlockThreads},
+                       p.rows, p.width);
     dispatch_tile<decltype(zero), kPack, kMaxPacks>(p.plan, {p.weight, p.bias}, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
       if constexpr (!Tile::kRagged) {
-        if (!tune("Q", p.plan.segments > 1)) return launch_rows(context, single_row_kernel<Tile>, p);
+        if (p.plan.segments == 1)
+          return launch_rows(
+              context,
+              single_row_kernel<RowTile<typename Tile::Acc, kPack, Tile::kPacks, false, false>>, p);
       }
-      const int shared_bytes = queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
-      keep_resident_teams(context, reinterpret_cast<const void*>(many_rows_kernel<Tile>), shared_bytes, p.plan, tune("WAVES", 1));
-      launch_rows(context, many_rows_kernel<Tile>, p, shared_bytes);
+      if constexpr (Tile::kRagged || Tile::kSegmented) {
+        const int shared_bytes =
+            queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
+        keep_resident_teams(context, reinterpret_cast<const void*>(many_rows_kernel<Tile>),
+                            shared_bytes, p.plan);
+        launch_rows(context, many_rows_kernel<Tile>, p, shared_bytes);
+      }
     });
   });
 }

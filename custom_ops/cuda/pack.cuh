@@ -84,19 +84,29 @@ PF_DEVICE Pack<T, N> load_once(const T* from) {
   Pack<T, N> pack;
   uint32_t* w = pack.words;
   if constexpr (sizeof pack == 16) {
-    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(from));
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(from));
   } else {
-    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(from));
+    asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(w[0]), "=r"(w[1])
+                 : "l"(from));
   }
   return pack;
 }
 
-// `to` is aligned for the pack.
+// `to` is aligned for the pack. The first-level cache is left to the parameters here too.
 template <typename T, int N>
 PF_DEVICE void store(T* to, const Pack<T, N>& pack, unsigned inside) {
   if (inside == (1u << N) - 1) {
-    using Word = std::conditional_t<sizeof pack == 16, uint4, uint2>;
-    __stwb(reinterpret_cast<Word*>(to), bit_cast<Word>(pack));  // an intrinsic is never split up
+    const uint32_t* w = pack.words;
+    if constexpr (sizeof pack == 16) {
+      asm volatile("st.global.L1::no_allocate.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(w[0]),
+                   "r"(w[1]), "r"(w[2]), "r"(w[3]), "l"(to));
+    } else {
+      asm volatile("st.global.L1::no_allocate.v2.u32 [%2], {%0, %1};" ::"r"(w[0]), "r"(w[1]),
+                   "l"(to));
+    }
     return;
   }
 #pragma unroll

@@ -1,7 +1,6 @@
 // Sums of column windows, and their gradient. Tensor addresses travel as kernel arguments.
 #include "cuda/kernels.h"
 #include "cuda/pack.cuh"
-#include "cuda/tune.h"
 
 namespace pf::cuda {
 namespace {
@@ -9,10 +8,7 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kInArguments = 64;  // addresses that ride with the kernel that uses them
 constexpr int kPerUpload = 480;   // addresses that fit in 4 KiB of arguments
-#ifndef PF_LIF
-#define PF_LIF 4
-#endif
-constexpr int kLoadsInFlight = PF_LIF;
+constexpr int kLoadsInFlight = 4;
 constexpr int kMaxShares = 8;
 constexpr int kOutputsPerThread = 8;
 
@@ -38,7 +34,8 @@ struct AddressTable {
     if (uploaded) {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        addresses[i] = reinterpret_cast<T*>(__ldca(reinterpret_cast<const uintptr_t*>(uploaded) + min(first + i, count - 1)));
+        addresses[i] = reinterpret_cast<T*>(
+            __ldca(reinterpret_cast<const uintptr_t*>(uploaded) + min(first + i, count - 1)));
       }
     } else {
 #pragma unroll
@@ -81,12 +78,14 @@ __global__ void __launch_bounds__(kMaxShares* kWarp) sum_kernel(const __grid_con
   await_previous_kernel();
   Accumulator<T> sums[kPerVector<T>] = {};
 #pragma unroll 1
-  for (int first = threadIdx.y * kLoadsInFlight; first < p.wide.count; first += blockDim.y * kLoadsInFlight) {
+  for (int first = threadIdx.y * kLoadsInFlight; first < p.wide.count;
+       first += blockDim.y * kLoadsInFlight) {
     const T* inputs[kLoadsInFlight];
     p.wide.read(first, inputs);
     Fetch<T> fetches[kLoadsInFlight];
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i) fetches[i].start(inputs[i] + at, first + i < p.wide.count ? inside : 0);
+    for (int i = 0; i < kLoadsInFlight; ++i)
+      fetches[i].start(inputs[i] + at, first + i < p.wide.count ? inside : 0);
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
       Accumulator<T> values[kPerVector<T>];
@@ -121,7 +120,8 @@ __global__ void __launch_bounds__(kThreads) spread_kernel(const __grid_constant_
   fetch.pack().unpack(values);
   blank_outside<kPerVector<T>>(in_window, values);
   const Pack<T> pack = Pack<T>::of(values);
-  for (int first = blockIdx.y * kOutputsPerThread; first < p.wide.count; first += gridDim.y * kOutputsPerThread) {
+  for (int first = blockIdx.y * kOutputsPerThread; first < p.wide.count;
+       first += gridDim.y * kOutputsPerThread) {
     T* outputs[kOutputsPerThread];
     p.wide.read(first, outputs);
 #pragma unroll
@@ -142,9 +142,11 @@ void sum_windows(Context& context, const ColumnWindow& w) {
                         w.start,
                         w.length,
                         table_of(context, w.wide)};
-    const int64_t threads_wanted = device_of(context).multiprocessors * int64_t{4096};
-    const unsigned shares = tune("SH", std::min({ceil_div(threads_wanted, w.rows * params.grid.per_row), ceil_div(params.wide.count, kLoadsInFlight), int64_t{kMaxShares}}));
-    const unsigned across = shares > 1 ? kWarp : tune("BLOCK", kThreads);
+    const int64_t threads_wanted = device_of(context).multiprocessors * int64_t{2048};
+    const unsigned shares =
+        std::min({ceil_div(threads_wanted, w.rows * params.grid.per_row),
+                  ceil_div(params.wide.count, kLoadsInFlight), int64_t{kMaxShares}});
+    const unsigned across = shares > 1 ? kWarp : kThreads;
     launch(context, sum_kernel<T>, {params.grid.blocks(across), {across, shares}}, params);
   });
 }

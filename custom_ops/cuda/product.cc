@@ -4,7 +4,6 @@
 #include "cuda/epilogue.h"
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"
-#include "cuda/tune.h"
 
 namespace pf::cuda {
 namespace {
@@ -15,14 +14,14 @@ bool worth_padding(const Context& context, const Product& p) {
   const DType dtype = p.out.dtype;
   if (!is_half(dtype) && !(dtype == DType::Float32 && context.allows_tf32())) return false;
   const double m = p.m(), n = p.n(), k = p.k();
-  if (tune("ALIGN", -1) >= 0) return tune("ALIGN", -1);
   return m * n * k >= 24 * (m * k + k * n + m * n) && m * n * k >= 1 << 27;
 }
 
 // The matrix, which a product reads as rows x cols, with aligned rows and zeros added.
 Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols) {
   if (matrix.transposed) std::swap(rows, cols);
-  if (has_aligned_rows(matrix) && rows == matrix.rows && (cols == matrix.cols || matrix.ends_in_zeros)) {
+  if (has_aligned_rows(matrix) && rows == matrix.rows &&
+      (cols == matrix.cols || matrix.ends_in_zeros)) {
     matrix.cols = cols;
     return matrix;
   }
@@ -44,7 +43,8 @@ void pad_operands(Context& context, Product& p) {
 // The library's GELU is the tanh form, precise enough for halves only.
 bool library_applies_activation(const Product& p) {
   if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
-  return p.activation == Activation::None || (p.activation == Activation::Relu && !p.preactivation.data);
+  return p.activation == Activation::None ||
+         (p.activation == Activation::Relu && !p.preactivation.data);
 }
 
 }  // namespace
@@ -63,15 +63,19 @@ void multiply(Context& context, const Product& product) {
 
   // The library's epilogues are slow on unaligned rows.
   const bool fusible = has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z);
-  if (fusible && in_place && library_applies_activation(p) && cublaslt_multiply(context, p, out.pitch)) return;
+  if (fusible && in_place && library_applies_activation(p) &&
+      cublaslt_multiply(context, p, out.pitch))
+    return;
 
   if (fusible && p.bias.data && cublaslt_multiply(context, {p.a, p.b, z, p.bias}, z.pitch)) {
     rest.bias = {};
   } else if (!cublaslt_multiply(context, {p.a, p.b, z}, z.pitch)) {
-    refuse("cuBLASLt has no ", out.dtype, " kernel for a product of ", Shape{p.m(), p.k(), p.n()}, " on this GPU");
+    refuse("cuBLASLt has no ", out.dtype, " kernel for a product of ", Shape{p.m(), p.k(), p.n()},
+           " on this GPU");
   }
   if (!rest.bias.data && z.data == p.preactivation.data) rest.preactivation = {};
-  if (rest.bias.data || p.activation != Activation::None || z.data != out.data) run_epilogue(context, rest);
+  if (rest.bias.data || p.activation != Activation::None || z.data != out.data)
+    run_epilogue(context, rest);
 }
 
 }  // namespace pf::cuda

@@ -21,37 +21,37 @@ enum class Exchange : uint8_t {
 
 struct RowPlan {
   int64_t rows, width;
-  int period;    // rows after which the offset of a row within a pack repeats
-  int packs;     // that a thread holds
-  int threads;   // in a group: a power of two up to a warp, or whole warps
+  int period;       // rows after which the offset of a row within a pack repeats
+  int packs;        // that a thread holds
+  int threads;      // in a group: a power of two up to a warp, or whole warps
   unsigned stride;  // elements between two packs of a thread
-  int groups;    // in a block
-  int segments;  // blocks in a team
+  int groups;       // in a block
+  int segments;     // blocks in a team
   int64_t teams;
-  bool from_the_end;
   Exchange exchange;
   void* published;  // [rows][segments] pairs
 
   Launch launch(int shared_bytes = 0) const {
-    return {grid_size(teams * segments), dim3(threads, groups), shared_bytes, exchange == Exchange::Cluster ? segments : 1};
+    return {grid_size(teams * segments), dim3(threads, groups), shared_bytes,
+            exchange == Exchange::Cluster ? segments : 1};
   }
 };
 
 struct RowLimits {
-  int pack;             // elements
-  int min_packs;        // for which there is a kernel,
-  int max_packs;        // which is also the only one that takes segments
+  int pack;                       // elements
+  int min_packs;                  // for which there is a kernel,
+  int max_packs;                  // which is also the only one that takes segments
   int (*max_threads)(int packs);  // in a block
-  int room;             // another limit on them
-  int segment_threads;  // in a group that holds a segment
-  int block_threads;    // to which a block is filled with groups
+  int room;                       // another limit on them
+  int wanted_threads;             // in a group, where the row is wide enough
+  int block_threads;              // to which a block is filled with groups
 };
 
 // Gives each group one row.
 RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64_t width);
 
 // Keeps only the teams that run at once. Each thread then meets the same columns in all its rows.
-void keep_resident_teams(Context& context, const void* kernel, int shared_bytes, RowPlan& plan, int waves = 1);
+void keep_resident_teams(Context& context, const void* kernel, int shared_bytes, RowPlan& plan);
 
 template <typename Params>
 void launch_rows(Context& context, void (*kernel)(Params), Params& params, int shared_bytes = 0) {

@@ -10,18 +10,18 @@
 
 namespace pf::cuda {
 
-#ifndef PF_STAGES
-#define PF_STAGES 2
-#endif
-inline constexpr int kStages = PF_STAGES;
+inline constexpr int kStages = 2;
 
 // A thread has a slot for each pack of each tensor, and one for a value that comes once per row.
-constexpr int queue_bytes_per_thread(int tensors, int packs) { return kStages * (tensors * packs + 1) * kVectorBytes; }
+constexpr int queue_bytes_per_thread(int tensors, int packs) {
+  return kStages * (tensors * packs + 1) * kVectorBytes;
+}
 
 // The most threads whose queues fit one block.
 inline int threads_with_room(Context& context, int tensors, int packs) {
   constexpr int kStaticSharedBytes = 2048;
-  return (device_of(context).shared_bytes - kStaticSharedBytes) / queue_bytes_per_thread(tensors, packs) / kWarp * kWarp;
+  return (device_of(context).shared_bytes - kStaticSharedBytes) /
+         queue_bytes_per_thread(tensors, packs) / kWarp * kWarp;
 }
 
 extern __shared__ uint4 row_slots[];
@@ -36,7 +36,7 @@ class RowQueue {
   // The groups of a warp loop together, so `step` may get a row past the end, with a retired tile.
   template <typename FetchRow, typename Prepare, typename Step>
   PF_DEVICE void walk(const FetchRow& fetch, const Prepare& prepare, const Step& step) {
-    const int64_t row_step = (plan_.from_the_end ? -plan_.teams : plan_.teams) * int64_t{blockDim.y};
+    const int64_t row_step = plan_.teams * blockDim.y;
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
     int64_t row = tile_.first_row();
     const auto fetch_row = [&](int64_t ahead) {
@@ -65,7 +65,9 @@ class RowQueue {
     const auto copy = [&](auto zero) {
       const auto* first = tile_.template address<decltype(zero)>(from, row);
       Tile::each_pack([&](int p) {
-        if (tile_.has(p)) __pipeline_memcpy_async(slot(tensor, p), tile_.pack_address(first, p), Tile::kPack * sizeof zero);
+        if (tile_.has(p))
+          __pipeline_memcpy_async(slot(tensor, p), tile_.pack_address(first, p),
+                                  Tile::kPack * sizeof zero);
       });
     };
     if constexpr (Tile::kPack == 4) {
@@ -79,7 +81,9 @@ class RowQueue {
   PF_DEVICE void read(int tensor, DType dtype, const Use& use) const {
     Tile::with_storage(dtype, [&](auto zero) {
       using T = decltype(zero);
-      tile_.template unpack<T, kBlank>([&](int p) { return *reinterpret_cast<const Pack<T, Tile::kPack>*>(slot(tensor, p)); }, use);
+      tile_.template unpack<T, kBlank>(
+          [&](int p) { return *reinterpret_cast<const Pack<T, Tile::kPack>*>(slot(tensor, p)); },
+          use);
     });
   }
 
@@ -99,16 +103,20 @@ class RowQueue {
     Acc* shared = reinterpret_cast<Acc*>(row_slots);
     const int capacity = tile_.capacity();
     __syncthreads();
-    Tile::each_value([&](int p, int i) { shared[threadIdx.y * capacity + tile_.place(p) + i] = values[p][i]; });
+    Tile::each_value(
+        [&](int p, int i) { shared[threadIdx.y * capacity + tile_.place(p) + i] = values[p][i]; });
     __syncthreads();
     const int top_phase = tile_.phase_of_row(tile_.first_row(0));
     const auto [begin, end] = tile_.places_in_segment(tile_.segment(), top_phase);
-    Acc* to = partials + tile_.team() * plan_.width + int64_t{tile_.segment()} * capacity - top_phase;
-    for (int place = begin + threadIdx.y * blockDim.x + threadIdx.x; place < end; place += block_size()) {
+    Acc* to =
+        partials + tile_.team() * plan_.width + int64_t{tile_.segment()} * capacity - top_phase;
+    for (int place = begin + threadIdx.y * blockDim.x + threadIdx.x; place < end;
+         place += block_size()) {
       Acc sum = 0;
 #pragma unroll 4
       for (int group = 0; group < blockDim.y; ++group) {
-        sum += shared[group * capacity + place - top_phase + tile_.phase_of_row(tile_.first_row(group))];
+        sum += shared[group * capacity + place - top_phase +
+                      tile_.phase_of_row(tile_.first_row(group))];
       }
       to[place] = sum;
     }
@@ -116,7 +124,9 @@ class RowQueue {
 
  private:
   static PF_DEVICE unsigned block_size() { return blockDim.x * blockDim.y; }
-  PF_DEVICE uint4* slot(int tensor, int p) const { return row_slots + slot_ + (1 + tensor * Tile::kPacks + p) * block_size(); }
+  PF_DEVICE uint4* slot(int tensor, int p) const {
+    return row_slots + slot_ + (1 + tensor * Tile::kPacks + p) * block_size();
+  }
 
   const RowPlan& plan_;
   Tile& tile_;

@@ -56,11 +56,15 @@ class RowSums {
     uint64_t arrivals[2];
   };
 
-  PF_DEVICE RowSums(const RowPlan& plan, Shared& shared, bool is_segment) : plan_(plan), shared_(shared) {
+  PF_DEVICE RowSums(const RowPlan& plan, Shared& shared, bool is_segment)
+      : plan_(plan), shared_(shared) {
 #if __CUDA_ARCH__ >= 900
     if (!is_segment || plan.exchange != Exchange::Cluster) return;
-    if (threadIdx.x < 2) asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address_of(&shared.arrivals[threadIdx.x])));
-    asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
+    if (threadIdx.x < 2)
+      asm volatile(
+          "mbarrier.init.shared.b64 [%0], 1;" ::"r"(address_of(&shared.arrivals[threadIdx.x])));
+    asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::
+                     : "memory");
 #endif
   }
 

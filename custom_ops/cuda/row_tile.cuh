@@ -28,25 +28,31 @@ class RowTile {
 
   PF_DEVICE bool is_segment() const { return kSegmented && plan_.segments > 1; }
   PF_DEVICE unsigned segment() const { return is_segment() ? blockIdx.x % plan_.segments : 0; }
-  PF_DEVICE unsigned team() const { return is_segment() ? blockIdx.x / plan_.segments : blockIdx.x; }
-  PF_DEVICE bool is_row(int64_t row) const { return uint64_t(row) < uint64_t(plan_.rows); }
+  PF_DEVICE unsigned team() const {
+    return is_segment() ? blockIdx.x / plan_.segments : blockIdx.x;
+  }
+  PF_DEVICE bool is_row(int64_t row) const { return row < plan_.rows; }
   PF_DEVICE bool leads_row() const { return threadIdx.x == 0 && segment() == 0 && end_ > 0; }
 
   PF_DEVICE int64_t first_row(unsigned group = threadIdx.y) const {
-    const int64_t index = uint64_t{team()} * blockDim.y + group;
-    return plan_.from_the_end ? plan_.rows - 1 - index : index;
+    return uint64_t{team()} * blockDim.y + group;
   }
 
   // A segment has this many places, and each warp a run of them. A row's first `phase` are empty.
   PF_DEVICE int capacity() const { return kPacks * kPack * blockDim.x; }
-  PF_DEVICE int phase_of_row(int64_t row) const { return kRagged ? unsigned(row) * unsigned(plan_.width) % kPack : 0; }
-  PF_DEVICE int place(int p) const { return threadIdx.x / kWarp * kWarpCapacity + threadIdx.x % kWarp * kPack + p * plan_.stride; }
+  PF_DEVICE int phase_of_row(int64_t row) const {
+    return kRagged ? unsigned(row) * unsigned(plan_.width) % kPack : 0;
+  }
+  PF_DEVICE int place(int p) const {
+    return threadIdx.x / kWarp * kWarpCapacity + threadIdx.x % kWarp * kPack + p * plan_.stride;
+  }
 
   // The places [first, second) of a segment that hold columns.
   PF_DEVICE Pair<int> places_in_segment(unsigned segment, int phase) const {
     if (!is_segment()) return {phase, static_cast<int>(plan_.width) + phase};
     const int64_t left = plan_.width + phase - int64_t{segment} * capacity();
-    return {segment == 0 ? phase : 0, static_cast<int>(min(max(left, int64_t{0}), int64_t{capacity()}))};
+    return {segment == 0 ? phase : 0,
+            static_cast<int>(min(max(left, int64_t{0}), int64_t{capacity()}))};
   }
 
   PF_DEVICE Acc columns_in_segment(unsigned segment) const {
@@ -62,7 +68,9 @@ class RowTile {
   PF_DEVICE void retire() { end_ = 0; }
 
   PF_DEVICE bool has(int p) const { return place(p) < end_; }
-  PF_DEVICE bool is_partial(int p) const { return kRagged && has(p) && ((p == 0 && place(0) < begin_) || place(p) + kPack > end_); }
+  PF_DEVICE bool is_partial(int p) const {
+    return kRagged && has(p) && ((p == 0 && place(0) < begin_) || place(p) + kPack > end_);
+  }
 
   PF_DEVICE unsigned inside(int p) const {
     if (!kRagged) return has(p) ? kWhole : 0;
@@ -148,10 +156,10 @@ class RowTile {
       each_pack([&](int p) {
         const auto pack = Pack<T, kPack>::of(values[p]);
         if (is_partial(p)) {
-store(pack_address(first, p), pack, inside(p));
-} else if (has(p)) {
-store(pack_address(first, p), pack, kWhole);
-}
+          store(pack_address(first, p), pack, inside(p));
+        } else if (has(p)) {
+          store(pack_address(first, p), pack, kWhole);
+        }
         if (kRound) pack.unpack(values[p]);
       });
     });
@@ -194,7 +202,9 @@ store(pack_address(first, p), pack, kWhole);
   }
 
  private:
-  PF_DEVICE int64_t first_column() const { return int64_t{segment()} * capacity() + (place(0) - phase_); }
+  PF_DEVICE int64_t first_column() const {
+    return int64_t{segment()} * capacity() + (place(0) - phase_);
+  }
 
   const RowPlan& plan_;
   int phase_, begin_, end_;
@@ -203,11 +213,13 @@ store(pack_address(first, p), pack, kWhole);
 // Calls body(tile) with a null pointer to the tile type for this plan. The choices are few, since
 // each costs compile time: float64 has ragged tiles of the most packs only.
 template <typename Acc, int kPack, int kMaxPacks, int kPacks = kMaxPacks, typename Body>
-void dispatch_tile(const RowPlan& plan, std::initializer_list<Buffer> parameters, const Body& body) {
+void dispatch_tile(const RowPlan& plan, std::initializer_list<Buffer> parameters,
+                   const Body& body) {
   constexpr bool kLargest = kPacks == kMaxPacks;
   if constexpr (kPack != 2) {
     if constexpr (kPacks > 1) {
-      if (plan.packs < kPacks) return dispatch_tile<Acc, kPack, kMaxPacks, kPacks - 1>(plan, parameters, body);
+      if (plan.packs < kPacks)
+        return dispatch_tile<Acc, kPack, kMaxPacks, kPacks - 1>(plan, parameters, body);
     }
     const auto is_in_line = [](const Buffer& parameter) { return is_aligned(parameter.data); };
     if (plan.period == 1 && std::all_of(parameters.begin(), parameters.end(), is_in_line)) {
@@ -221,7 +233,8 @@ void dispatch_tile(const RowPlan& plan, std::initializer_list<Buffer> parameters
 template <typename Body>
 void dispatch_pack(std::initializer_list<Buffer> tensors, const Body& body) {
   int widest = 0;
-  for (const Buffer& tensor : tensors) widest = std::max(widest, tensor.data ? size_of(tensor.dtype) : 0);
+  for (const Buffer& tensor : tensors)
+    widest = std::max(widest, tensor.data ? size_of(tensor.dtype) : 0);
   if (widest == 2) return body(float{}, std::integral_constant<int, 8>{});
   if (widest == 4) return body(float{}, std::integral_constant<int, 4>{});
   body(double{}, std::integral_constant<int, 2>{});
