@@ -36,7 +36,7 @@ def as_int(api: str, name: str, value: Any) -> int:
         isinstance(value, bool) or not isinstance(value, numbers.Integral)
     ):
         raise wrong_type(api, name, "an integer", value)
-    if not -(2**63) <= value < 2**63:
+    if not -(2**63) <= int(value) < 2**63:
         raise wrong_value(api, f"{name} is {value}, which does not fit 64 bits")
     return int(value)
 

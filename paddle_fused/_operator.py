@@ -37,7 +37,7 @@ class Operator:
     def __call__(self, api: str, inputs: Sequence[Tensor | None], options: str) -> list[Tensor]:
         """Runs it or adds it to the graph. `api` is the public function that errors name."""
         eager = in_dygraph()
-        accepted = _EagerTensor if eager else graph_input_types()
+        accepted: Any = _EagerTensor if eager else graph_input_types()
         roles = ""
         for tensor in inputs:
             if isinstance(tensor, accepted):

@@ -1,24 +1,10 @@
 """What takes a process of its own to see."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-import paddle_fused
-
-ROOT = Path(__file__).parents[1]
-
-
-def python(*arguments, **variables):
-    path = [str(Path(paddle_fused.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)} | variables
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, env=environment, cwd=ROOT / "tests", capture_output=True, text=True
-    )
+from processes import python
 
 
 @pytest.mark.parametrize("isa", ["baseline", "avx2"])
@@ -31,3 +17,9 @@ def test_older_instruction_sets(isa):
 def test_an_unknown_instruction_set_is_named():
     run = python("-c", "import paddle_fused", PADDLE_FUSED_CPU_ISA="sse9")
     assert run.returncode == 1 and "sse9" in run.stderr
+
+
+def test_the_package_imports_from_any_folder(tmp_path):
+    code = "import paddle, paddle_fused as pf; print(pf.partial_sum([paddle.ones([1])] * 2).item())"
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout.strip() == "2.0", run.stderr

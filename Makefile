@@ -1,0 +1,23 @@
+# Each target builds against the Paddle of PYTHON, or of .venv where PYTHON has none.
+PYTHON ?= python3
+PREPARE = $(PYTHON) build_support/prepare.py
+
+.PHONY: install demo test lint benchmark clean
+
+install:
+	@$(PREPARE)
+
+demo:
+	@$(PREPARE) --extra examples -- examples/train_gpt.py $(ARGS)
+
+test:
+	@$(PREPARE) --extra test -- -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+benchmark:
+	@$(PREPARE) -- -m benchmarks $(ARGS)
+
+lint:
+	@$(PREPARE) --extra lint -- -m build_support.lint
+
+clean:
+	rm -rf build paddle_fused/_C.*.so paddle_fused/_C.*.json
