@@ -44,7 +44,8 @@ class Stock(nn.Layer):
 
     def forward(self, x):
         total = nn.functional.relu(self.second(nn.functional.gelu(self.first(x)))) + x
-        return (self.norm(total) + total)[:, 1:6]
+        # A slice's gradient needs a kernel that a custom device may lack.
+        return (self.norm(total) + total) @ paddle.assign(np.eye(8, 5, -1, "float32"))
 
 
 @pytest.fixture

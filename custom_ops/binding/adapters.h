@@ -11,7 +11,6 @@
 
 namespace pf::binding {
 
-using Names = std::vector<std::string>;
 using AttributeValues = std::vector<paddle::any>;
 
 inline Names attribute_names() { return {"options: std::string"}; }
@@ -97,22 +96,24 @@ std::vector<bool> inputs_read_by_backward(size_t count, std::string_view options
 }  // namespace pf::binding
 
 // The forward operator, for graphs and for eager calls. `Op` is its struct in ops/.
-#define PF_BUILD_OP(name, Op, read, inputs, outputs)                                               \
-  static const auto& eager_##name = pf::binding::add_eager_operator(                               \
-      #name, {pf::binding::compute<read, &Op::forward>, pf::binding::compute<read, &Op::backward>, \
-              pf::binding::inputs_read_by_backward<read>});                                        \
-  PD_BUILD_OP(name)                                                                                \
-      .Inputs(inputs)                                                                              \
-      .Outputs(outputs)                                                                            \
-      .Attrs(pf::binding::attribute_names())                                                       \
-      .SetKernelFn(pf::binding::kernel<read, &Op::forward>)                                        \
-      .SetInferShapeFn(pf::binding::infer_shapes<read, &Op::shapes>)                               \
+#define PF_BUILD_OP(name, Op, read, inputs, outputs)                     \
+  static const bool eager_##name = pf::binding::add_eager_operator(      \
+      #name, pf::binding::compute<read, &Op::forward>, inputs, outputs); \
+  PD_BUILD_OP(name)                                                      \
+      .Inputs(inputs)                                                    \
+      .Outputs(outputs)                                                  \
+      .Attrs(pf::binding::attribute_names())                             \
+      .SetKernelFn(pf::binding::kernel<read, &Op::forward>)              \
+      .SetInferShapeFn(pf::binding::infer_shapes<read, &Op::shapes>)     \
       .SetInferDtypeFn(pf::binding::infer_dtypes<read, &Op::dtypes>)
 
 // The gradient operator. Each gradient takes its input's shape and type unless rules are added.
-#define PF_BUILD_GRAD_OP(name, Op, read, forward_inputs, grad_inputs) \
-  PD_BUILD_GRAD_OP(name)                                              \
-      .Inputs(grad_inputs)                                            \
-      .Outputs(pf::binding::gradient_names(forward_inputs))           \
-      .Attrs(pf::binding::attribute_names())                          \
+#define PF_BUILD_GRAD_OP(name, Op, read, forward_inputs, grad_inputs)                           \
+  static const bool eager_grad_##name =                                                         \
+      pf::binding::add_eager_gradient(#name, pf::binding::compute<read, &Op::backward>,         \
+                                      pf::binding::inputs_read_by_backward<read>, grad_inputs); \
+  PD_BUILD_GRAD_OP(name)                                                                        \
+      .Inputs(grad_inputs)                                                                      \
+      .Outputs(pf::binding::gradient_names(forward_inputs))                                     \
+      .Attrs(pf::binding::attribute_names())                                                    \
       .SetKernelFn(pf::binding::kernel<read, &Op::backward>)

@@ -40,6 +40,27 @@ inline const bool* find_flag(const std::string& name) {
   return found == flags.end() ? nullptr : static_cast<const bool*>(found->second.value_ptr);
 }
 
+// The memory that a tensor lies in, or null. Paddle 2 shows it only to subclasses.
+inline phi::Allocation* storage_of(const phi::DenseTensor& tensor) {
+  struct Subclass : phi::DenseTensor {
+    using DenseTensor::holder_;
+  };
+  return (tensor.*&Subclass::holder_).get();
+}
+
+// Holds the DenseTensor that `make` returns. In Paddle 2 that class ends in a member which its
+// header shows only to builds that have oneDNN's headers, so it needs more room than sizeof says.
+template <typename Make>
+std::shared_ptr<phi::DenseTensor> new_dense(const Make& make) {
+  struct Roomy {
+    explicit Roomy(const Make& make) : tensor(make()) {}
+    phi::DenseTensor tensor;
+    std::byte hidden_member[64];
+  };
+  const auto roomy = std::make_shared<Roomy>(make);
+  return {roomy, &roomy->tensor};
+}
+
 inline paddle::Tensor allocate_tensor(const std::vector<int64_t>& shape, paddle::DataType dtype,
                                       const phi::Place& place) {
 #if PF_PADDLE_MAJOR < 3

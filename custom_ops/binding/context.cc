@@ -36,8 +36,8 @@ Tensor view_of(const paddle::Tensor& tensor) {
   require(tensor.is_dense_tensor(),
           "only dense tensors are supported, not sparse or distributed ones");
   const phi::DenseTensor& dense = dense_of(tensor);
-  if (dense.numel() != 0 && !dense.Holder()) return {};
-  const bool has_data = dense.numel() != 0 && dense.Holder()->ptr();
+  if (dense.numel() != 0 && !storage_of(dense)) return {};
+  const bool has_data = dense.numel() != 0 && storage_of(dense)->ptr();
   return {{has_data ? const_cast<void*>(dense.data()) : nullptr, from_paddle(dense.dtype())},
           tensor.shape()};
 }
@@ -55,9 +55,9 @@ bool is_row_major(const phi::DenseTensor& tensor) {
 }  // namespace
 
 void make_dense(paddle::Tensor& tensor) {
-  if (!tensor.is_dense_tensor() || !tensor.initialized() || is_row_major(dense_of(tensor))) return;
+  if (!tensor.initialized() || !tensor.is_dense_tensor() || is_row_major(dense_of(tensor))) return;
   tensor.set_impl(
-      std::make_shared<phi::DenseTensor>(paddle::experimental::Trans2Contiguous(dense_of(tensor))));
+      new_dense([&] { return paddle::experimental::Trans2Contiguous(dense_of(tensor)); }));
 }
 
 DType from_paddle(paddle::DataType dtype) {

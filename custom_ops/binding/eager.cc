@@ -7,41 +7,23 @@
 namespace pf::binding {
 namespace {
 
-auto& eager_operators() {
-  static std::unordered_map<std::string, EagerOperator> operators;
-  return operators;
-}
-
 // Where each input of the registered gradient operator comes from.
 struct Source {
   enum Kind { kInput, kAllInputs, kOutput, kIncoming } kind;
   size_t index;
 };
 
-std::vector<Source> find_sources(const std::string& name) {
-  using Helper = paddle::OpMetaInfoHelper;
-  const auto& stages = paddle::OpMetaInfoMap::Instance().GetMap().at(name);
-  const Names &inputs = Helper::GetInputs(stages[0]), &outputs = Helper::GetOutputs(stages[0]);
-  std::vector<Source> sources;
-  for (const std::string& wanted : Helper::GetInputs(stages.at(1))) {
-    const auto look_among = [&](const Names& names, Source::Kind kind) {
-      const auto found = std::find(names.begin(), names.end(), wanted);
-      if (found != names.end()) sources.push_back({kind, size_t(found - names.begin())});
-    };
-    look_among(inputs, wanted == paddle::Vec("X") ? Source::kAllInputs : Source::kInput);
-    look_among(outputs, Source::kOutput);
-    look_among(gradient_names(outputs), Source::kIncoming);
-  }
-  return sources;
-}
+struct EagerOperator {
+  Compute forward;
+  Names inputs, outputs;
+  Compute backward = nullptr;
+  InputsRead inputs_read_by_backward = nullptr;
+  std::vector<Source> sources = {};
+};
 
-const std::vector<Source>& sources_of(const std::string& name) {
-  static const auto all = [] {
-    std::unordered_map<std::string, std::vector<Source>> sources;
-    for (const auto& entry : eager_operators()) sources[entry.first] = find_sources(entry.first);
-    return sources;
-  }();
-  return all.at(name);
+auto& eager_operators() {
+  static std::unordered_map<std::string, EagerOperator> operators;
+  return operators;
 }
 
 size_t count_of(Source::Kind kind, const std::vector<Source>& sources) {
@@ -51,8 +33,8 @@ size_t count_of(Source::Kind kind, const std::vector<Source>& sources) {
 
 void replace_by_memoryless(paddle::Tensor& tensor, const Shape& shape) {
   const auto nothing = std::make_shared<phi::Allocation>(nullptr, 0, tensor.place());
-  tensor.set_impl(std::make_shared<phi::DenseTensor>(
-      nothing, phi::DenseTensorMeta(tensor.dtype(), common::make_ddim(shape))));
+  const phi::DenseTensorMeta meta(tensor.dtype(), common::make_ddim(shape));
+  tensor.set_impl(new_dense([&] { return phi::DenseTensor(nothing, meta); }));
 }
 
 // An input that backward does not read goes on the tape as an empty tensor, which is safe for a
@@ -81,7 +63,7 @@ void tape_backward(paddle::CustomOpKernelContext* call) {
   std::string_view options = options_of(call->Attrs());
   const std::string name(take_until(';', options));
   const std::string_view folded = take_until(';', options);
-  const std::vector<Source>& sources = sources_of(name);
+  const std::vector<Source>& sources = eager_operators().at(name).sources;
   PaddleTensors tape = *call->AllMutableInput();
   for (size_t i = 0; i < folded.size(); ++i) {
     if (folded[i] == 'f') unfold(tape[i]);
@@ -111,8 +93,25 @@ void refuse_second_derivative(paddle::CustomOpKernelContext* call) {
 
 }  // namespace
 
-const EagerOperator& add_eager_operator(const char* name, const EagerOperator& op) {
-  return eager_operators()[name] = op;
+bool add_eager_operator(const char* name, Compute forward, Names inputs, Names outputs) {
+  eager_operators()[name] = {forward, std::move(inputs), std::move(outputs)};
+  return true;
+}
+
+bool add_eager_gradient(const char* name, Compute backward, InputsRead read, const Names& inputs) {
+  EagerOperator& op = eager_operators().at(name);
+  op.backward = backward;
+  op.inputs_read_by_backward = read;
+  for (const std::string& wanted : inputs) {
+    const auto look_among = [&](const Names& names, Source::Kind kind) {
+      const auto found = std::find(names.begin(), names.end(), wanted);
+      if (found != names.end()) op.sources.push_back({kind, size_t(found - names.begin())});
+    };
+    look_among(op.inputs, wanted == paddle::Vec("X") ? Source::kAllInputs : Source::kInput);
+    look_among(op.outputs, Source::kOutput);
+    look_among(gradient_names(op.outputs), Source::kIncoming);
+  }
+  return true;
 }
 
 PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs,
@@ -131,7 +130,7 @@ TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const Padd
       replace_by_memoryless(inputs[i] = paddle::Tensor(outputs[0].impl()), {0});
     if (!read[i] && inputs[i].numel() > 0 && folds(inputs[i])) fold(inputs[i]), folded[i] = 'f';
   }
-  const std::vector<Source>& sources = sources_of(name);
+  const std::vector<Source>& sources = eager_operators().at(name).sources;
   for (const auto [kind, index] : sources) {
     if (kind == Source::kOutput) inputs.push_back(outputs[index]);
   }

@@ -12,13 +12,13 @@
 
 namespace pf::binding {
 
-struct EagerOperator {
-  PaddleTensors (*forward)(const PaddleTensors& inputs, std::string_view options);
-  PaddleTensors (*backward)(const PaddleTensors& grad_inputs, std::string_view options);
-  std::vector<bool> (*inputs_read_by_backward)(size_t count, std::string_view options);
-};
+using Names = std::vector<std::string>;
+using Compute = PaddleTensors (*)(const PaddleTensors& inputs, std::string_view options);
+using InputsRead = std::vector<bool> (*)(size_t count, std::string_view options);
 
-const EagerOperator& add_eager_operator(const char* name, const EagerOperator& op);
+// Both return true, to be called as a library loads. The names are those that Paddle is given.
+bool add_eager_operator(const char* name, Compute forward, Names inputs, Names outputs);
+bool add_eager_gradient(const char* name, Compute backward, InputsRead read, const Names& inputs);
 
 // Runs the operator. Inputs that are views are replaced by dense copies.
 PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs, std::string_view options);

@@ -41,7 +41,8 @@ void check(const std::string& name, const ops::Shapes& shapes, const Names& dtyp
   } catch (...) {
     rethrow_for_paddle(options);
   }
-  const paddle::OpMetaInfo& op = paddle::OpMetaInfoMap::Instance().GetMap().at(name).at(0);
+  // Only the first entry is safe to reach: the class's size depends on how Paddle was built.
+  const paddle::OpMetaInfo& op = paddle::OpMetaInfoMap::Instance().GetMap().at(name).front();
   paddle::OpMetaInfoHelper::GetInferDtypeFn(op)(dtypes, {}, {options});
   paddle::OpMetaInfoHelper::GetInferShapeFn(op)(shapes, {}, {options});
 }
