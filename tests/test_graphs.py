@@ -62,6 +62,7 @@ def test_dygraph(call):
 @every_call
 def test_static_graph_with_unknown_rows(call):
     expected = {rows: stock_results(call, rows) for rows in (6, 3)}
+    place = paddle.get_device()  # leaving dygraph resets it
     with static_program() as (main, _):
         inputs = [paddle.static.data(f"x{i}", shape) for i, shape in enumerate(call.shapes)]
         for x in inputs:
@@ -69,7 +70,7 @@ def test_static_graph_with_unknown_rows(call):
         out = call.ours(*inputs)
         assert list(out.shape) == [-1, 8]
         gradients = paddle.static.gradients([out], inputs, [paddle.static.data("dy", [-1, 8])])
-        executor = paddle.static.Executor(paddle.get_device())
+        executor = paddle.static.Executor(place)
         for rows, results in expected.items():
             feed = {
                 f"x{i}": storable(array, "float32") for i, array in enumerate(call.arrays(rows))
