@@ -12,11 +12,16 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from benchmarks import cuda_graphs, linear, norm, partial_sum
+from benchmarks import cuda_graphs, elementwise, linear, norm, partial_sum
 from benchmarks.frameworks import torch
 from benchmarks.measure import OURS, PEERS, Bench, Result
 
-FAMILIES = {"norm": norm.cases, "linear": linear.cases, "partial_sum": partial_sum.cases}
+FAMILIES = {
+    "norm": norm.cases,
+    "linear": linear.cases,
+    "partial_sum": partial_sum.cases,
+    "elementwise": elementwise.cases,
+}
 H100_BANDWIDTH = 3e12
 
 

@@ -7,9 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 Function = Callable[..., Any]
 
-BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+
+def element_bytes(dtype: str) -> int:
+    return 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -19,10 +23,19 @@ class Operand:
     shape: tuple[int, ...]
     dtype: str
     scale: float = 1.0
+    strides: tuple[int, ...] | None = None  # of a view, in elements
+    offset: int = 0
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * BYTES[self.dtype]
+        return math.prod(self.shape) * element_bytes(self.dtype)
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        if self.strides is None:
+            return self.shape
+        reach = sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
+        return (self.offset + reach + 1,)
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class Case:
     name: str
     operands: list[Operand]
     ours: Function
-    stock: Function  # the same in Paddle's own operators
+    stock: Function | None  # the same in Paddle's own operators
     eager: Function | None  # the same in PyTorch
     traffic: int  # the fewest bytes that must move
     incoming: list[Operand] = field(default_factory=list)  # gradients; none for a forward case

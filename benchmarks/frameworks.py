@@ -29,7 +29,9 @@ def _pool(dtype: str, scale: float) -> np.ndarray:
 
 def host_values(operand: Operand, seed: int) -> np.ndarray:
     """Random values, with bfloat16 as its bits. Drawing each one anew would take minutes."""
-    return np.resize(np.roll(_pool(operand.dtype, operand.scale), 1009 * seed), operand.shape)
+    return np.resize(
+        np.roll(_pool(operand.dtype, operand.scale), 1009 * seed), operand.stored_shape
+    )
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -53,8 +55,13 @@ class Paddle:
     def __init__(self) -> None:
         self.stub = paddle.empty([0])
 
-    def tensor(self, values: np.ndarray, wants_grad: bool) -> Any:
-        return paddle.to_tensor(values, stop_gradient=not wants_grad)
+    def tensor(self, operand: Operand, values: np.ndarray, wants_grad: bool) -> Any:
+        tensor = paddle.to_tensor(values)
+        if operand.strides:
+            offset = operand.offset * values.itemsize
+            tensor = paddle.as_strided(tensor, operand.shape, operand.strides, offset)
+        tensor.stop_gradient = not wants_grad
+        return tensor
 
     def sample(self, tensor: Any) -> np.ndarray:
         values = _thinned(tensor.numpy())
@@ -84,13 +91,16 @@ class Torch:
         if on_gpu:
             torch.cuda.set_stream(self.stream)  # the default stream cannot be captured
 
-    def tensor(self, values: np.ndarray, wants_grad: bool) -> Any:
+    def tensor(self, operand: Operand, values: np.ndarray, wants_grad: bool) -> Any:
         tensor = torch.from_numpy(values)
         tensor = tensor.view(torch.bfloat16) if values.dtype == np.uint16 else tensor
-        return tensor.to(self.device, copy=True).requires_grad_(wants_grad)
+        tensor = tensor.to(self.device, copy=True)
+        if operand.strides:
+            tensor = tensor.as_strided(operand.shape, operand.strides, operand.offset)
+        return tensor.requires_grad_(wants_grad)
 
     def sample(self, tensor: Any) -> np.ndarray:
-        return np.asarray(_thinned(tensor.detach()).double().cpu())
+        return np.asarray(_thinned(tensor.detach()).cpu().to(torch.complex128))
 
     def with_backward(
         self, function: Function, inputs: Sequence[Any], incoming: Sequence[Any]

@@ -94,8 +94,9 @@ class Bench:
 
         entries: list[tuple[str, Framework, Function]] = [
             (OURS, self.paddle, whole(self.paddle, case.ours)),
-            ("Paddle", self.paddle, whole(self.paddle, case.stock)),
         ]
+        if case.stock:
+            entries.append(("Paddle", self.paddle, whole(self.paddle, case.stock)))
         if self.torch and case.eager:
             entries.append(("PyTorch", self.torch, whole(self.torch, case.eager)))
             if self.on_gpu and case.compiles and "compile" in self.peers:
@@ -116,11 +117,15 @@ class Bench:
     def _input_sets(
         self, framework: Framework, operands: list[Operand], incoming: list[Operand], traffic: int
     ) -> list[list[Any]]:
-        count = max(4, min(48, ROTATED_BYTES // traffic)) if self.on_gpu else 1
-        arrays = [host_values(operand, i) for i, operand in enumerate(operands + incoming)]
+        count = (
+            max(2 if traffic > ROTATED_BYTES // 2 else 4, min(48, ROTATED_BYTES // traffic))
+            if self.on_gpu
+            else 1
+        )
+        arrays = [(o, host_values(o, i)) for i, o in enumerate(operands + incoming)]
         return [
             [
-                framework.tensor(array, bool(incoming) and i < len(operands))
+                framework.tensor(*array, bool(incoming) and i < len(operands))
                 for i, array in enumerate(arrays)
             ]
             for _ in range(count)
@@ -166,6 +171,6 @@ def _check_agreement(case: Case, samples: dict[str, list[np.ndarray]]) -> None:
     limit = 2e-2 if "16" in case.operands[0].dtype else 2e-3  # TF32 is within the second
     for peer, theirs in samples.items():
         for ours, other in zip(samples[OURS], theirs, strict=True):
-            ours, other = ours.astype(np.float64), other.astype(np.float64)
+            ours, other = ours.astype(np.complex128), other.astype(np.complex128)
             if not np.linalg.norm(ours - other) <= limit * np.linalg.norm(other):
                 raise RuntimeError(f"{case.name}: our result differs from {peer}'s")

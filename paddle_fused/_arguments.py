@@ -8,8 +8,9 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import paddle
 
-from paddle_fused._compat import dtype_name, keep_type_under_sot
+from paddle_fused._compat import TENSOR_TYPES, dtype_name, keep_type_under_sot
 
 
 def wrong_type(api: str, name: str, expected: str, value: object) -> TypeError:
@@ -61,6 +62,19 @@ def as_float(api: str, name: str, value: Any) -> float:
     return float(value)
 
 
+def as_number_text(api: str, name: str, value: Any, expected: str = "a number") -> str:
+    """A number of any kind, in a form that keeps its kind and its exact value."""
+    if type(value) is float or type(value) is int or isinstance(value, bool | np.bool_):
+        return str(value)
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, numbers.Real):
+        return str(float(value))
+    if isinstance(value, numbers.Complex):
+        return f"{float(value.real)},{float(value.imag)}"
+    raise wrong_type(api, name, expected, value)
+
+
 def as_dtype_name(api: str, name: str, value: Any) -> str:
     try:
         text = dtype_name(value)
@@ -69,6 +83,14 @@ def as_dtype_name(api: str, name: str, value: Any) -> str:
     if not text.isidentifier():
         raise wrong_type(api, name, "a dtype", value)
     return text
+
+
+def store_in(api: str, out: Any, result: Any) -> Any:
+    """Paddle's `out=`: the tensor takes the result's values, shape and type."""
+    if not isinstance(out, TENSOR_TYPES):
+        raise wrong_type(api, "out", "a Tensor", type(out))
+    paddle.assign(result, out)
+    return out
 
 
 def as_choice(api: str, name: str, value: Any, choices: Collection[str]) -> str:

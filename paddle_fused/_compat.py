@@ -42,6 +42,17 @@ def dtype_name(dtype: Any) -> str:
     return _DTYPE_NAMES.get(dtype) or paddle.base.data_feeder.convert_dtype(dtype)
 
 
+TENSOR_TYPES = (core.eager.Tensor, framework.Variable, *([] if IS_PADDLE_2 else [paddle.pir.Value]))
+
+
+def empty_on(device: Any) -> paddle.Tensor:
+    """An empty tensor, which tells an operator where to run. None is the current device."""
+    if not in_dygraph():
+        return paddle.tensor.fill_constant([0], "float32", 0)
+    place = framework._get_paddle_place(device) if device else framework._current_expected_place()
+    return paddle._C_ops.empty([0], paddle.float32, place)
+
+
 def graph_input_types() -> tuple[type, ...]:
     """What an operator takes in the graph being built. Anything else would end the process."""
     value = paddle.pir.Value if not IS_PADDLE_2 and framework.in_pir_mode() else framework.Variable

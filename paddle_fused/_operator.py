@@ -13,6 +13,7 @@ from paddle_fused._arguments import wrong_type
 from paddle_fused._compat import (
     append_to_graph,
     dtype_name,
+    empty_on,
     graph_input_types,
     in_dygraph,
     keep_type_under_sot,
@@ -33,6 +34,7 @@ class Operator:
     optional: tuple[str, ...] = ()
     takes_list: bool = False
     inference_name: str | None = None  # a twin that keeps less, for calls that need no gradient
+    differentiable: bool = True
 
     def __call__(self, api: str, inputs: Sequence[Tensor | None], options: str) -> list[Tensor]:
         """Runs it or adds it to the graph. `api` is the public function that errors name."""
@@ -41,7 +43,7 @@ class Operator:
         roles = ""
         for tensor in inputs:
             if isinstance(tensor, accepted):
-                roles += "c" if tensor.stop_gradient else "g"
+                roles += "g" if self.differentiable and not tensor.stop_gradient else "c"
             elif tensor is None and len(roles) >= len(self.required) and not self.takes_list:
                 roles += "-"
             else:
@@ -55,10 +57,13 @@ class Operator:
             return outputs
         if "-" in roles:
             # Paddle's optional inputs fail in static training.
-            absent = paddle.tensor.fill_constant([0], "float32", 0)
+            absent = empty_on(None)
             inputs = [absent if tensor is None else tensor for tensor in inputs]
         _check(name, inputs, options)
-        return append_to_graph(name, [inputs] if self.takes_list else inputs, options)
+        outputs = append_to_graph(name, [inputs] if self.takes_list else inputs, options)
+        if not self.differentiable:
+            outputs[0].stop_gradient = True
+        return outputs
 
     def _not_a_tensor(self, api: str, index: int, value: object) -> TypeError:
         name = (

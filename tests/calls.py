@@ -86,6 +86,10 @@ CALLS = [
         lambda a, b, c: pf.partial_sum([a, b, c], 2, 8),
         lambda a, b, c: (a + b + c)[:, 2:10],
     ),
+    Call("add", [(-1, 8), (8,)], lambda x, y: pf.add(x, y), lambda x, y: x + y),
+    Call("multiply", [(-1, 1), (-1, 8)], lambda x, y: pf.multiply(x, y), lambda x, y: x * y),
+    Call("subtract", [(-1, 8)], lambda y: pf.subtract(2, y), lambda y: 2 - y),
+    Call("scale", [(-1, 8)], lambda x: pf.scale(x, 0.3, 2), lambda x: x * 0.3 + 2),
 ]
 
 every_call = pytest.mark.parametrize("call", CALLS, ids=lambda call: call.name)

@@ -12,6 +12,18 @@ X, W, B = ((2, 4), F32), ((4, 3), F32), ((3,), F32)
 
 # The function, its tensors as (shape, dtype), its other arguments, and a part of the message.
 BAD_CALLS = [
+    ("add", [X, B], {}, r"\[2, 4\] and \[3\] do not broadcast"),
+    ("add", [X], {"y": "1"}, "y must be a Tensor or a number, not '1'"),
+    ("add", [X, X], {"alpha": 1j}, r"alpha is \(0\+1j\)"),
+    ("multiply", [X, ((4,), "int32")], {}, "float32 and y is int32"),
+    ("maximum", [((2,), "complex64")], {"y": 1}, "complex64"),
+    ("subtract", [((2,), "bool")] * 2, {}, "bool"),
+    ("fmin", [((2,), "uint8")], {"y": 256}, "256, which uint8 cannot hold"),
+    ("divide", [X, X], {"rounding_mode": "up"}, "'up'"),
+    ("scale", [X, B], {}, r"one element.*\[3\]"),
+    ("scale", [X], {"scale": 2j}, "complex"),
+    ("scale", [X], {"act": "sharp"}, "'sharp'"),
+    ("full_like", [X], {"fill_value": 1e50}, r"1e\+50"),
     ("fused_linear", [X, ((5, 3), F32)], {}, r"\[2, 4\].*\[5, 3\]"),
     ("fused_linear", [X, ((4,), F32)], {}, r"\[4\]"),
     ("fused_linear", [((), F32), W], {}, r"\[\]"),
@@ -120,6 +132,8 @@ def test_bad_shape_known_only_at_run_time(name, build, device):
         (lambda: pf.FusedLinear(2, 3, activation="swish"), "FusedLinear: .*swish"),
         (lambda: pf.FastLayerNorm(0), r"FastLayerNorm: .*\[0\]"),
         (lambda: pf.FastRMSNorm(4, -1.0), "FastRMSNorm: .*-1"),
+        (lambda: pf.add(1, 2), "add: x or y must be a Tensor"),
+        (lambda: pf.add(tensor([1.0]), 2, out=[]), "add: out must be a Tensor"),
         (lambda: pf.PartialSum("a"), "PartialSum: .*'a'"),
         (lambda: pf.partial_sum(tensor([[1.0]])), "partial_sum: .*list of Tensors"),
         (lambda: pf.partial_sum([tensor([[1.0]]), None]), r"partial_sum: input\[1\].*NoneType"),
@@ -159,3 +173,5 @@ def test_tensors_on_two_devices(grad):
     for pair in [(here, host), (host, here)]:
         with pytest.raises(ValueError, match=r"fused_linear: .*different devices.*cpu"):
             pf.fused_linear(*pair)
+        with pytest.raises(ValueError, match=r"add: .*different devices.*cpu"):
+            pf.add(*pair)

@@ -9,7 +9,12 @@ from processes import python
 
 @pytest.mark.parametrize("isa", ["baseline", "avx2"])
 def test_older_instruction_sets(isa):
-    files = ["test_norm.py::test_widths", "test_linear.py", "test_partial_sum.py"]
+    files = [
+        "test_norm.py::test_widths",
+        "test_linear.py",
+        "test_partial_sum.py",
+        "test_elementwise.py",
+    ]
     run = python("-m", "pytest", "-q", "-x", *files, PADDLE_FUSED_CPU_ISA=isa)
     assert run.returncode == 0, run.stdout
 

@@ -19,6 +19,10 @@ inline const std::string& options_of(const AttributeValues& attributes) {
   return paddle::any_cast<const std::string&>(attributes.at(0));
 }
 
+// Whether eager calls hand the operator views as they are, in place of dense copies.
+template <typename Op>
+inline constexpr bool kReadsViews = false;
+
 Names gradient_names(Names names);
 
 // Call in a catch block. Any exception but Paddle's own ends the process in some mode.
@@ -96,15 +100,16 @@ std::vector<bool> inputs_read_by_backward(size_t count, std::string_view options
 }  // namespace pf::binding
 
 // The forward operator, for graphs and for eager calls. `Op` is its struct in ops/.
-#define PF_BUILD_OP(name, Op, read, inputs, outputs)                     \
-  static const bool eager_##name = pf::binding::add_eager_operator(      \
-      #name, pf::binding::compute<read, &Op::forward>, inputs, outputs); \
-  PD_BUILD_OP(name)                                                      \
-      .Inputs(inputs)                                                    \
-      .Outputs(outputs)                                                  \
-      .Attrs(pf::binding::attribute_names())                             \
-      .SetKernelFn(pf::binding::kernel<read, &Op::forward>)              \
-      .SetInferShapeFn(pf::binding::infer_shapes<read, &Op::shapes>)     \
+#define PF_BUILD_OP(name, Op, read, inputs, outputs)                                   \
+  static const bool eager_##name =                                                     \
+      pf::binding::add_eager_operator(#name, pf::binding::compute<read, &Op::forward>, \
+                                      pf::binding::kReadsViews<Op>, inputs, outputs);  \
+  PD_BUILD_OP(name)                                                                    \
+      .Inputs(inputs)                                                                  \
+      .Outputs(outputs)                                                                \
+      .Attrs(pf::binding::attribute_names())                                           \
+      .SetKernelFn(pf::binding::kernel<read, &Op::forward>)                            \
+      .SetInferShapeFn(pf::binding::infer_shapes<read, &Op::shapes>)                   \
       .SetInferDtypeFn(pf::binding::infer_dtypes<read, &Op::dtypes>)
 
 // The gradient operator. Each gradient takes its input's shape and type unless rules are added.

@@ -40,12 +40,20 @@ inline const bool* find_flag(const std::string& name) {
   return found == flags.end() ? nullptr : static_cast<const bool*>(found->second.value_ptr);
 }
 
-// The memory that a tensor lies in, or null. Paddle 2 shows it only to subclasses.
-inline phi::Allocation* storage_of(const phi::DenseTensor& tensor) {
-  struct Subclass : phi::DenseTensor {
-    using DenseTensor::holder_;
-  };
-  return (tensor.*&Subclass::holder_).get();
+// Paddle 2 shows these members only to subclasses.
+struct DenseMembers : phi::DenseTensor {
+  using DenseTensor::holder_;
+  using DenseTensor::meta_;
+};
+
+// The memory that a tensor lies in, or null.
+template <typename Dense>
+auto& storage_of(Dense& tensor) {
+  return tensor.*&DenseMembers::holder_;
+}
+
+inline phi::DenseTensorMeta& meta_of(phi::DenseTensor& tensor) {
+  return tensor.*&DenseMembers::meta_;
 }
 
 // Holds the DenseTensor that `make` returns. In Paddle 2 that class ends in a member which its

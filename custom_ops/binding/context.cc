@@ -25,10 +25,6 @@ bool is_cuda([[maybe_unused]] const paddle::Tensor& tensor) {
 #endif
 }
 
-const phi::DenseTensor& dense_of(const paddle::Tensor& tensor) {
-  return static_cast<const phi::DenseTensor&>(*tensor.impl());
-}
-
 // The gradient of an unused output is undefined in dygraph and has no holder in a static graph.
 // An input that backward does not read has a holder without memory.
 Tensor view_of(const paddle::Tensor& tensor) {
@@ -38,27 +34,17 @@ Tensor view_of(const paddle::Tensor& tensor) {
   const phi::DenseTensor& dense = dense_of(tensor);
   if (dense.numel() != 0 && !storage_of(dense)) return {};
   const bool has_data = dense.numel() != 0 && storage_of(dense)->ptr();
-  return {{has_data ? const_cast<void*>(dense.data()) : nullptr, from_paddle(dense.dtype())},
-          tensor.shape()};
-}
-
-bool is_row_major(const phi::DenseTensor& tensor) {
-  const auto &dims = tensor.dims(), &strides = tensor.strides();
-  int64_t expected = 1;
-  for (int axis = dims.size() - 1; axis >= 0 && tensor.numel() > 0; --axis) {
-    if (dims[axis] > 1 && strides[axis] != expected) return false;
-    expected *= dims[axis];
-  }
-  return true;
+  Tensor view{{nullptr, from_paddle(dense.dtype())}, tensor.shape()};
+  if (!has_data) return view;
+  if (is_view(tensor)) view.strides = common::vectorize(dense.strides());
+  require(lies_within_storage(dense), "a tensor of shape ", view.shape, " reaches outside its ",
+          dense.capacity(), " bytes of memory");
+  // data() would refuse a view with more elements than its memory has.
+  view.data = static_cast<char*>(storage_of(dense)->ptr()) + dense.meta().offset;
+  return view;
 }
 
 }  // namespace
-
-void make_dense(paddle::Tensor& tensor) {
-  if (!tensor.initialized() || !tensor.is_dense_tensor() || is_row_major(dense_of(tensor))) return;
-  tensor.set_impl(
-      new_dense([&] { return paddle::experimental::Trans2Contiguous(dense_of(tensor)); }));
-}
 
 DType from_paddle(paddle::DataType dtype) {
 #define PF_CASE(theirs, ours) \
@@ -86,8 +72,9 @@ PaddleContext::PaddleContext(const PaddleTensors& inputs) {
     require(input.place() == anchor->place(), "the inputs lie on different devices, ",
             anchor->place(), " and ", input.place());
   }
-  require(inputs_.at(0).present(), "the first input holds no data");
-  if (!anchor) anchor = &inputs[0];
+  const size_t first = inputs.size() > 1 && !inputs[0].defined();  // x may be a Python number
+  require(inputs_.at(first).present(), "the first input holds no data");
+  if (!anchor) anchor = &inputs[first];
   place_ = anchor->place();
   on_cuda = is_cuda(*anchor);
   require(on_cuda || anchor->is_cpu(), "this build has no kernels for ", place_);
@@ -114,6 +101,9 @@ PaddleTensors PaddleContext::release(const std::vector<Tensor>& outputs) {
   for (const Tensor& output : outputs) {
     const int handle = output.present() ? output.handle : allocate({0}, inputs_[0].dtype).handle;
     released.push_back(std::move(allocations_.at(handle)));
+    if (output.strides.empty()) continue;
+    meta_of(static_cast<phi::DenseTensor&>(*released.back().impl())).strides =
+        common::make_ddim(output.strides);
   }
   return released;
 }

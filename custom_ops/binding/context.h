@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "binding/compat.h"
+#include "binding/views.h"
 #include "core/context.h"
 
 #ifdef PF_WITH_CUDA
@@ -15,19 +15,17 @@ namespace pf::binding {
 
 using PaddleTensors = std::vector<paddle::Tensor>;
 
-// Replaces a view by a row-major copy that has the same place in the autograd graph.
-void make_dense(paddle::Tensor& tensor);
-
 DType from_paddle(paddle::DataType dtype);
 paddle::DataType to_paddle(DType dtype);
 
 class PaddleContext final : public Context {
  public:
-  // Runs on the device of the first input, and refuses data that lies on another.
+  // Runs on the device of the first input with data, and refuses data that lies on another.
   explicit PaddleContext(const PaddleTensors& inputs);
 
   Tensor allocate(Shape shape, DType dtype) override;
   bool allows_tf32() const override { return matmul_allows_tf32(); }
+  bool allows_strided_results() const override { return results_may_be_strided(); }
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
 

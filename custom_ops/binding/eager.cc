@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "binding/adapters.h"
+#include "binding/saved_inputs.h"
 
 namespace pf::binding {
 namespace {
@@ -15,6 +16,7 @@ struct Source {
 
 struct EagerOperator {
   Compute forward;
+  bool reads_views;
   Names inputs, outputs;
   Compute backward = nullptr;
   InputsRead inputs_read_by_backward = nullptr;
@@ -31,27 +33,6 @@ size_t count_of(Source::Kind kind, const std::vector<Source>& sources) {
                        [=](Source source) { return source.kind == kind; });
 }
 
-void replace_by_memoryless(paddle::Tensor& tensor, const Shape& shape) {
-  const auto nothing = std::make_shared<phi::Allocation>(nullptr, 0, tensor.place());
-  const phi::DenseTensorMeta meta(tensor.dtype(), common::make_ddim(shape));
-  tensor.set_impl(new_dense([&] { return phi::DenseTensor(nothing, meta); }));
-}
-
-// An input that backward does not read goes on the tape as an empty tensor, which is safe for a
-// user's saved_tensors_hooks to copy. Its shape is 0 followed by the input's.
-bool folds(const paddle::Tensor& tensor) { return tensor.dims().size() < common::DDim::kMaxRank; }
-
-void fold(paddle::Tensor& tensor) {
-  Shape shape = tensor.shape();
-  shape.insert(shape.begin(), 0);
-  replace_by_memoryless(tensor, shape);
-}
-
-void unfold(paddle::Tensor& tensor) {
-  const Shape shape = tensor.shape();
-  replace_by_memoryless(tensor, {shape.begin() + 1, shape.end()});
-}
-
 thread_local PaddleTensors pending_outputs;
 
 void tape_forward(paddle::CustomOpKernelContext* call) {
@@ -62,12 +43,10 @@ void tape_forward(paddle::CustomOpKernelContext* call) {
 void tape_backward(paddle::CustomOpKernelContext* call) {
   std::string_view options = options_of(call->Attrs());
   const std::string name(take_until(';', options));
-  const std::string_view folded = take_until(';', options);
+  std::string_view disguises = take_until(';', options);
   const std::vector<Source>& sources = eager_operators().at(name).sources;
   PaddleTensors tape = *call->AllMutableInput();
-  for (size_t i = 0; i < folded.size(); ++i) {
-    if (folded[i] == 'f') unfold(tape[i]);
-  }
+  for (size_t i = 0; !disguises.empty(); ++i) restore(tape[i], take_until('|', disguises));
   const auto incoming = tape.end() - count_of(Source::kIncoming, sources);
   const auto inputs_end = incoming - count_of(Source::kOutput, sources);
   PaddleTensors arguments;
@@ -93,8 +72,9 @@ void refuse_second_derivative(paddle::CustomOpKernelContext* call) {
 
 }  // namespace
 
-bool add_eager_operator(const char* name, Compute forward, Names inputs, Names outputs) {
-  eager_operators()[name] = {forward, std::move(inputs), std::move(outputs)};
+bool add_eager_operator(const char* name, Compute forward, bool reads_views, Names inputs,
+                        Names outputs) {
+  eager_operators()[name] = {forward, reads_views, std::move(inputs), std::move(outputs)};
   return true;
 }
 
@@ -116,19 +96,21 @@ bool add_eager_gradient(const char* name, Compute backward, InputsRead read, con
 
 PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs,
                           std::string_view options) {
-  for (paddle::Tensor& input : inputs) make_dense(input);
-  return eager_operators().at(name).forward(inputs, options);
+  const EagerOperator& op = eager_operators().at(name);
+  for (paddle::Tensor& input : inputs) {
+    if (is_view(input) && !(op.reads_views && kernels_read_views())) make_dense(input);
+  }
+  return op.forward(inputs, options);
 }
 
 TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const PaddleTensors& outputs,
                        std::string_view options) {
   const std::vector<bool> read =
       eager_operators().at(name).inputs_read_by_backward(inputs.size(), options);
-  std::string folded(inputs.size(), '-');
+  std::string disguises;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].defined())
-      replace_by_memoryless(inputs[i] = paddle::Tensor(outputs[0].impl()), {0});
-    if (!read[i] && inputs[i].numel() > 0 && folds(inputs[i])) fold(inputs[i]), folded[i] = 'f';
+    if (!inputs[i].defined()) inputs[i] = placeholder_like(outputs[0]);
+    disguises.append(disguise(inputs[i], read[i])).push_back('|');
   }
   const std::vector<Source>& sources = eager_operators().at(name).sources;
   for (const auto [kind, index] : sources) {
@@ -136,7 +118,7 @@ TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const Padd
   }
   pending_outputs.assign(outputs.begin(), outputs.begin() + count_of(Source::kIncoming, sources));
   return {pending_outputs.size() == 1 ? "pf_tape" : "pf_tape2", std::move(inputs),
-          (name + ';' + folded + ';').append(options)};
+          (name + ';' + disguises + ';').append(options)};
 }
 
 }  // namespace pf::binding

@@ -17,10 +17,11 @@ using Compute = PaddleTensors (*)(const PaddleTensors& inputs, std::string_view 
 using InputsRead = std::vector<bool> (*)(size_t count, std::string_view options);
 
 // Both return true, to be called as a library loads. The names are those that Paddle is given.
-bool add_eager_operator(const char* name, Compute forward, Names inputs, Names outputs);
+bool add_eager_operator(const char* name, Compute forward, bool reads_views, Names inputs,
+                        Names outputs);
 bool add_eager_gradient(const char* name, Compute backward, InputsRead read, const Names& inputs);
 
-// Runs the operator. Inputs that are views are replaced by dense copies.
+// Runs the operator. Views that it does not read in place are replaced by dense copies.
 PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs, std::string_view options);
 
 // The next call of `op` on this thread returns those of the outputs that have gradients.

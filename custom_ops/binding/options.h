@@ -8,6 +8,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/number.h"
 #include "core/tensor.h"
 #include "ops/operands.h"
 
@@ -15,6 +16,9 @@ namespace pf::binding {
 
 // Removes the text up to the first separator, and the separator, from `rest`.
 std::string_view take_until(char separator, std::string_view& rest);
+
+// Integers with commas between them.
+Shape parse_shape(std::string_view text);
 
 class Options {
  public:
@@ -25,6 +29,7 @@ class Options {
   int64_t integer(std::string_view key);
   bool flag(std::string_view key) { return integer(key) != 0; }
   double number(std::string_view key);
+  Number python_number(std::string_view key);  // True, 3, 0.5, or 0.5,2.0 for complex; absent is 0
   Shape shape(std::string_view key);
   ops::Roles roles() { return ops::Roles(std::string(text("roles"))); }
 

@@ -14,6 +14,7 @@ class Context {
   // Aligned to 64 bytes or more. Freed in stream order when the call ends, unless it is returned.
   virtual Tensor allocate(Shape shape, DType dtype) = 0;
   virtual bool allows_tf32() const = 0;
+  virtual bool allows_strided_results() const = 0;
 
   template <typename T>
   T* scratch(int64_t count) {

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "core/error.h"
+#include "core/portable.h"
 
 namespace pf {
 
@@ -56,10 +57,18 @@ inline DType parse_dtype(std::string_view name) {
   refuse("unknown dtype '", name, "'");
 }
 
-inline bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
-inline bool is_float(DType dtype) {
+constexpr bool is_float(DType dtype) {
   return is_half(dtype) || dtype == DType::Float32 || dtype == DType::Float64;
+}
+
+constexpr bool is_integer(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::Int64; }
+constexpr bool is_complex(DType dtype) {
+  return dtype == DType::Complex64 || dtype == DType::Complex128;
+}
+constexpr bool is_float8(DType dtype) {
+  return dtype == DType::Float8E4M3 || dtype == DType::Float8E5M2;
 }
 
 // Storage only: arithmetic happens in Accumulator<T>.
@@ -69,16 +78,68 @@ struct Float16 {
 struct BFloat16 {
   uint16_t bits;
 };
+struct Float8E4M3 {
+  uint8_t bits;
+};
+struct Float8E5M2 {
+  uint8_t bits;
+};
+struct Bool {
+  uint8_t bits;
+};
+
+template <typename Real>
+struct Complex {
+  Real real, imag;
+};
+
+template <typename T, typename... Choices>
+inline constexpr bool kIsOneOf = (std::is_same_v<T, Choices> || ...);
 
 template <typename T>
-inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+inline constexpr bool kIsHalf = kIsOneOf<T, Float16, BFloat16>;
+template <typename T>
+inline constexpr bool kIsFloat8 = kIsOneOf<T, Float8E4M3, Float8E5M2>;
+template <typename T>
+inline constexpr bool kIsComplex = kIsOneOf<T, Complex<float>, Complex<double>>;
 
 template <typename T>
-using Accumulator = std::conditional_t<kIsHalf<T>, float, T>;
+using Accumulator =
+    std::conditional_t<kIsHalf<T> || kIsFloat8<T> || std::is_same_v<T, Bool>, float, T>;
 
-inline DType accumulator_of(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+// clang-format off
+#define PF_ELEMENT_TYPES(X)                                                                     \
+  X(Bool, Bool) X(UInt8, uint8_t) X(Int8, int8_t) X(Int16, int16_t) X(Int32, int32_t)           \
+  X(Int64, int64_t) X(Float16, Float16) X(BFloat16, BFloat16) X(Float32, float)                 \
+  X(Float64, double) X(Complex64, Complex<float>) X(Complex128, Complex<double>)                \
+  X(Float8E4M3, Float8E4M3) X(Float8E5M2, Float8E5M2)
+// clang-format on
+
+template <typename T>
+inline constexpr DType kDTypeOf = DType::Other;
+#define PF_CASE(name, Type) \
+  template <>               \
+  inline constexpr DType kDTypeOf<Type> = DType::name;
+PF_ELEMENT_TYPES(PF_CASE)
+#undef PF_CASE
+
+inline DType accumulator_of(DType dtype) {
+  return is_half(dtype) || is_float8(dtype) || dtype == DType::Bool ? DType::Float32 : dtype;
+}
 
 // Each dispatch calls `body` with a value of the C++ type; use decltype on it.
+PF_ANY_CALLER
+template <typename Body>
+PF_INLINE void dispatch_any(DType dtype, Body&& body) {
+  switch (dtype) {
+#define PF_CASE(name, Type) \
+  case DType::name: return body(Type{});
+    PF_ELEMENT_TYPES(PF_CASE)
+#undef PF_CASE
+    case DType::Other: return;
+  }
+}
+
 template <typename Body>
 void dispatch_float(DType dtype, Body&& body) {
   switch (dtype) {

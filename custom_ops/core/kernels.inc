@@ -7,3 +7,4 @@ void norm_forward(Context& context, const NormForward& problem);
 void norm_backward(Context& context, const NormBackward& problem);
 void sum_windows(Context& context, const ColumnWindow& problem);
 void spread_window(Context& context, const ColumnWindow& problem);
+void elementwise(Context& context, const Elementwise& problem);

@@ -4,10 +4,15 @@
 #include <cstdint>
 #include <cstring>
 
+// PF_ANY_CALLER goes before a template that takes a host lambda or a device lambda.
 #ifdef __CUDACC__
 #define PF_INLINE __host__ __device__ __forceinline__
+#define PF_RARE inline __host__ __device__ __noinline__
+#define PF_ANY_CALLER _Pragma("nv_exec_check_disable")
 #else
 #define PF_INLINE inline __attribute__((always_inline))
+#define PF_RARE __attribute__((noinline))
+#define PF_ANY_CALLER
 #endif
 
 namespace pf {

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "core/activation.h"
-#include "core/tensor.h"
+#include "core/binary_op.h"
+#include "core/number.h"
+#include "core/stride_plan.h"
 
 namespace pf {
 
@@ -67,6 +69,19 @@ struct ColumnWindow {
   std::vector<void*> wide;
   Buffer narrow;
   int64_t rows, width, start, length;
+};
+
+// out = op(x, y, parameter); or, given an incoming gradient, dx and dy. Each operand has its own
+// type. An x or y without data is its entry in `numbers`. Outputs are dense in the plan's order.
+struct Elementwise {
+  BinaryOp op;
+  DType work;  // values are computed in the accumulator of this type
+  StridePlan plan;
+  Number parameter = {}, numbers[2] = {};
+  Buffer operands[kSlots] = {};
+  Slot summed = kNoSlot;  // the gradient, if any, that is summed over its broadcast axes
+
+  bool is_backward() const { return operands[kIncoming].data; }
 };
 
 }  // namespace pf

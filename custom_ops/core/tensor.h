@@ -1,4 +1,4 @@
-// Dense row-major tensors as the operators see them. Paddle owns the memory.
+// Tensors as the operators see them. Paddle owns the memory.
 #pragma once
 
 #include <algorithm>
@@ -42,7 +42,8 @@ struct Buffer {
 
 struct Tensor : Buffer {
   Shape shape;
-  int handle = -1;  // which of the context's allocations this is
+  int handle = -1;     // which of the context's allocations this is
+  Shape strides = {};  // in elements; empty for row-major, which is all that most operators get
 
   bool present() const { return dtype != DType::Other; }
   int64_t numel() const { return element_count(shape); }

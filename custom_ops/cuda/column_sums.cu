@@ -1,5 +1,6 @@
 #include "cuda/column_sums.h"
 #include "cuda/pack.cuh"
+#include "math/arithmetic.h"
 
 namespace pf::cuda {
 namespace {
@@ -16,30 +17,26 @@ __global__ void __launch_bounds__(kMaxThreads)
   const Acc* column = static_cast<const Acc*>(p.partials) + blockIdx.y * p.parts * p.width + col;
   await_previous_kernel();
   if (!out.data) return;
-  Acc sum = 0;
+  Acc sum{};
   for (int64_t first = threadIdx.y; first < p.parts && col < p.width;
        first += kLoadsInFlight * blockDim.y) {
     Acc values[kLoadsInFlight];
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
       const int64_t part = first + i * blockDim.y;
-      values[i] = part < p.parts ? column[part * p.width] : 0;
+      values[i] = part < p.parts ? column[part * p.width] : Acc{};
     }
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i) sum += values[i];
+    for (int i = 0; i < kLoadsInFlight; ++i) sum = plus(sum, values[i]);
   }
   shares[threadIdx.y * blockDim.x + threadIdx.x] = sum;
   __syncthreads();
   if (threadIdx.y > 0 || col >= p.width) return;
 #pragma unroll 8
-  for (int y = 1; y < blockDim.y; ++y) sum += shares[y * blockDim.x + threadIdx.x];
-  if (out.dtype == DType::Float16) {
-    static_cast<Float16*>(out.data)[col] = narrow<Float16>(sum);
-  } else if (out.dtype == DType::BFloat16) {
-    static_cast<BFloat16*>(out.data)[col] = narrow<BFloat16>(sum);
-  } else {
-    static_cast<Acc*>(out.data)[col] = sum;
-  }
+  for (int y = 1; y < blockDim.y; ++y) sum = plus(sum, shares[y * blockDim.x + threadIdx.x]);
+  dispatch_any(out.dtype, [&](auto zero) {
+    static_cast<decltype(zero)*>(out.data)[col] = convert<decltype(zero)>(sum);
+  });
 }
 
 }  // namespace
@@ -53,8 +50,10 @@ void finish_column_sums(Context& context, const ColumnSums& sums) {
   const unsigned across = round_up(ceil_div(256, down), kWarp);
   const Launch shape{{grid_size(ceil_div(sums.width, across)), second.data ? 2u : 1u},
                      {across, down}};
-  dispatch_accumulator((first.data ? first : second).dtype, [&](auto zero) {
-    launch(context, column_sums_kernel<decltype(zero)>, shape, sums);
+  dispatch_any(sums.accumulator, [&](auto zero) {
+    using Acc = decltype(zero);
+    if constexpr (std::is_floating_point_v<Acc> || kIsComplex<Acc>)
+      launch(context, column_sums_kernel<Acc>, shape, sums);
   });
 }
 

@@ -6,9 +6,10 @@
 namespace pf::cuda {
 
 struct ColumnSums {
-  const void* partials;  // [outputs][parts][width], in the outputs' accumulator type
+  const void* partials;  // [outputs][parts][width]
   int64_t parts, width;
   Buffer outputs[2];  // an absent one is skipped
+  DType accumulator = accumulator_of((outputs[0].data ? outputs[0] : outputs[1]).dtype);
 };
 
 void finish_column_sums(Context& context, const ColumnSums& sums);

@@ -22,32 +22,55 @@ struct alignas(std::min<int>(sizeof(T) * N, kVectorBytes)) Pack {
   uint32_t words[sizeof(T) * N / 4];
 
   PF_DEVICE T get(int i) const {
-    if constexpr (kIsHalf<T>) {
-      return {static_cast<uint16_t>(words[i / 2] >> i % 2 * 16)};
+    if constexpr (sizeof(T) == 1) {
+      return bit_cast<T>(static_cast<uint8_t>(words[i / 4] >> i % 4 * 8));
+    } else if constexpr (sizeof(T) == 2) {
+      return bit_cast<T>(static_cast<uint16_t>(words[i / 2] >> i % 2 * 16));
     } else if constexpr (sizeof(T) == 4) {
       return bit_cast<T>(words[i]);
-    } else {
+    } else if constexpr (sizeof(T) == 8) {
       return bit_cast<T>(uint2{words[2 * i], words[2 * i + 1]});
+    } else {
+      return bit_cast<T>(words);
+    }
+  }
+
+  PF_DEVICE Acc value(int i) const {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      return __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000u : words[i / 2] << 16);
+    } else if constexpr (std::is_same_v<T, Float16>) {
+      const __half2 both = bit_cast<__half2>(words[i / 2]);
+      return i % 2 ? __high2float(both) : __low2float(both);
+    } else {
+      return widen(get(i));
     }
   }
 
   PF_DEVICE void unpack(Acc* values) const {
 #pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = value(i);
+  }
+
+  // The pack of element(0) ... element(N - 1), which are of type T.
+  template <typename Element>
+  static PF_DEVICE Pack generate(const Element& element) {
+    Pack pack{};
+#pragma unroll
     for (int i = 0; i < N; ++i) {
-      if constexpr (std::is_same_v<T, BFloat16>) {
-        values[i] = __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000u : words[i / 2] << 16);
-      } else if constexpr (std::is_same_v<T, Float16>) {
-        const __half2 both = bit_cast<__half2>(words[i / 2]);
-        values[i] = i % 2 ? __high2float(both) : __low2float(both);
+      const T one = element(i);
+      if constexpr (sizeof(T) < 4) {
+        using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
+        pack.words[i * sizeof(T) / 4] |= uint32_t{bit_cast<Bits>(one)} << i * sizeof(T) % 4 * 8;
       } else {
-        values[i] = get(i);
+        memcpy(pack.words + i * sizeof(T) / 4, &one, sizeof one);
       }
     }
+    return pack;
   }
 
   static PF_DEVICE Pack of(const Acc* values) {
-    Pack pack;
     if constexpr (kIsHalf<T>) {
+      Pack pack;
 #pragma unroll
       for (int i = 0; i < N / 2; ++i) {
         const float2 both{values[2 * i], values[2 * i + 1]};
@@ -55,10 +78,10 @@ struct alignas(std::min<int>(sizeof(T) * N, kVectorBytes)) Pack {
                             ? bit_cast<uint32_t>(__float22half2_rn(both))
                             : bit_cast<uint32_t>(__float22bfloat162_rn(both));
       }
+      return pack;
     } else {
-      memcpy(pack.words, values, sizeof pack);
+      return generate([&](int i) { return narrow<T>(values[i]); });
     }
-    return pack;
   }
 };
 
@@ -121,6 +144,21 @@ PF_DEVICE int phase_of(const T* data) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(data) % kVectorBytes / sizeof(T));
 }
 
+// The pack that starts `phase` elements into `low` and goes on in `high`.
+template <typename T>
+PF_DEVICE Pack<T> straddling(uint4 low, uint4 high, int phase) {
+  uint32_t w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  if (const int bytes = phase * sizeof(T)) {
+#pragma unroll
+    for (int i = 0; i < 6; ++i) w[i] = bytes & 8 ? w[i + 2] : w[i];
+#pragma unroll
+    for (int i = 0; i < 5; ++i) w[i] = bytes & 4 ? w[i + 1] : w[i];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) w[i] = __funnelshift_r(w[i], w[i + 1], bytes % 4 * 8);
+  }
+  return {{w[0], w[1], w[2], w[3]}};
+}
+
 // A pack on its way from memory. Start several before asking any for its values.
 template <typename T>
 class Fetch {
@@ -136,18 +174,7 @@ class Fetch {
   }
 
   // Columns outside the row hold anything.
-  PF_DEVICE Pack<T> pack() const {
-    uint32_t w[8] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
-    if (const int bytes = phase_ * sizeof(T)) {
-#pragma unroll
-      for (int i = 0; i < 6; ++i) w[i] = bytes & 8 ? w[i + 2] : w[i];
-#pragma unroll
-      for (int i = 0; i < 5; ++i) w[i] = bytes & 4 ? w[i + 1] : w[i];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) w[i] = __funnelshift_r(w[i], w[i + 1], bytes % 4 * 8);
-    }
-    return {{w[0], w[1], w[2], w[3]}};
-  }
+  PF_DEVICE Pack<T> pack() const { return straddling<T>(low_, high_, phase_); }
 
  private:
   uint4 low_, high_;

@@ -58,7 +58,11 @@ __device__ __forceinline__ void await_previous_kernel() {
 
 template <typename T>
 __device__ __forceinline__ T shuffle_xor(T value, int lanes) {
-  return __shfl_xor_sync(kAllLanes, value, lanes);
+  if constexpr (kIsComplex<T>) {
+    return {shuffle_xor(value.real, lanes), shuffle_xor(value.imag, lanes)};
+  } else {
+    return __shfl_xor_sync(kAllLanes, value, lanes);
+  }
 }
 #endif
 

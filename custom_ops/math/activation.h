@@ -72,9 +72,7 @@ struct Silu {
   }
 };
 
-#ifdef __CUDACC__
-#pragma nv_exec_check_disable
-#endif
+PF_ANY_CALLER
 template <typename Body>
 PF_INLINE void dispatch_activation(Activation activation, Body&& body) {
   switch (activation) {

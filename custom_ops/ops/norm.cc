@@ -7,7 +7,7 @@
 namespace pf::ops {
 namespace {
 
-enum GradInput { kNormalised, kKeptWeight, kKeptBias, kStats, kDy, kDSum };
+enum GradInput { kNormalised, kKeptWeight, kKeptBias, kStats, kGradY, kDSum };
 
 size_t weight_index(const Norm& op) { return 1 + op.adds_residual; }
 size_t bias_index(const Norm& op) { return 2 + op.adds_residual; }
@@ -105,7 +105,7 @@ Tensors Norm::backward(Context& context, const Tensors& in) const {
     for (const Tensor& grad : grads) fill_zero(context, grad);
     return grads;
   }
-  Tensor dy = in[kDy];
+  Tensor dy = in[kGradY];
   if (!dy.present())
     fill_zero(context, dy = context.allocate(x.shape, out_dtype.value_or(x.dtype)));
   require_incoming(dy, x.shape, out_dtype.value_or(x.dtype));

@@ -1,0 +1,30 @@
+// Paddle's strided tensors, and the flags that govern them.
+#pragma once
+
+#include "binding/compat.h"
+
+namespace pf::binding {
+
+inline const phi::DenseTensor& dense_of(const paddle::Tensor& tensor) {
+  return static_cast<const phi::DenseTensor&>(*tensor.impl());
+}
+
+// Whether the tensor has elements, and they do not lie in row-major order.
+bool is_view(const paddle::Tensor& tensor);
+
+// Replaces a view by a row-major copy that has the same place in the autograd graph.
+void make_dense(paddle::Tensor& view);
+
+// The elements from the lowest address to the highest, of which `before` precede the first.
+struct Span {
+  int64_t before, length;
+};
+Span span_of(const phi::DenseTensor& tensor);
+
+// paddle.as_strided checks nothing, so a tensor may reach past its memory.
+bool lies_within_storage(const phi::DenseTensor& tensor);
+
+bool kernels_read_views();
+bool results_may_be_strided();
+
+}  // namespace pf::binding

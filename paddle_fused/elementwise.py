@@ -1,0 +1,188 @@
+"""Elementwise operations that read views where they lie. Either operand may be a Python number."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from paddle_fused._arguments import (
+    as_bool,
+    as_choice,
+    as_number_text,
+    store_in,
+    wrong_type,
+    wrong_value,
+)
+from paddle_fused._compat import TENSOR_TYPES, graph_primitive, in_dygraph
+from paddle_fused._operator import Operator
+
+Operand = Tensor | complex
+
+_BINARY = Operator("pf_binary", (), ("x", "y"))
+_ROUNDING = Operator("pf_binary", (), ("x", "y"), differentiable=False)
+_ROUNDING_MODES = {"trunc": "op=trunc_divide", "floor": "op=floor_divide"}
+
+
+def _apply(
+    api: str, options: str, x: Any, y: Any, out: Tensor | None = None, operator: Operator = _BINARY
+) -> Tensor:
+    if not isinstance(y, TENSOR_TYPES):
+        if not isinstance(x, TENSOR_TYPES):
+            raise wrong_type(api, "x or y", "a Tensor", type(x))
+        name = "scale" if api == "scale" else "y"
+        options += f";y={as_number_text(api, name, y, 'a Tensor or a number')}"
+        y = None
+    elif not isinstance(x, TENSOR_TYPES):
+        options += f";x={as_number_text(api, 'x', x, 'a Tensor or a number')}"
+        x = None
+    elif not in_dygraph():
+        options += f";zero_dim={(not x.shape) + 2 * (not y.shape)}"
+    result = operator(api, (x, y), options)[0]
+    return result if out is None else store_in(api, out, result)
+
+
+def _add_scaled(api: str, alpha: Any, sign: int) -> str:
+    as_number_text(api, "alpha", alpha)
+    if alpha == 1:
+        return f"op={api}"
+    factor = alpha.item() if hasattr(alpha, "item") else alpha  # NumPy's unsigned types would wrap
+    return f"op=add_scaled;parameter={as_number_text(api, 'alpha', sign * factor)}"
+
+
+@graph_primitive
+def add(
+    x: Operand,
+    y: Operand,
+    name: str | None = None,
+    *,
+    alpha: complex = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Returns `x + alpha * y`."""
+    plain = type(alpha) is int and alpha == 1
+    return _apply("add", "op=add" if plain else _add_scaled("add", alpha, 1), x, y, out)
+
+
+@graph_primitive
+def subtract(
+    x: Operand,
+    y: Operand,
+    name: str | None = None,
+    *,
+    alpha: complex = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Returns `x - alpha * y`."""
+    plain = type(alpha) is int and alpha == 1
+    return _apply(
+        "subtract", "op=subtract" if plain else _add_scaled("subtract", alpha, -1), x, y, out
+    )
+
+
+@graph_primitive
+def multiply(
+    x: Operand, y: Operand, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Returns `x * y`."""
+    return _apply("multiply", "op=multiply", x, y, out)
+
+
+@graph_primitive
+def divide(
+    x: Operand,
+    y: Operand,
+    name: str | None = None,
+    *,
+    rounding_mode: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Returns `x / y`, which is float32 for integers unless it is rounded by "trunc" or "floor"."""
+    if rounding_mode is None:
+        return _apply("divide", "op=divide", x, y, out)
+    mode = as_choice("divide", "rounding_mode", rounding_mode, _ROUNDING_MODES)
+    return _apply("divide", _ROUNDING_MODES[mode], x, y, out, _ROUNDING)
+
+
+@graph_primitive
+def floor_divide(
+    x: Operand, y: Operand, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Returns `x // y`, rounded down. It has no gradient."""
+    return _apply("floor_divide", "op=floor_divide", x, y, out, _ROUNDING)
+
+
+@graph_primitive
+def remainder(
+    x: Operand, y: Operand, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Returns `x % y`, which has the sign of `y`."""
+    return _apply("remainder", "op=remainder", x, y, out)
+
+
+@graph_primitive
+def copysign(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Returns the size of `x` with the sign of `y`."""
+    return _apply("copysign", "op=copysign", x, y)
+
+
+@graph_primitive
+def maximum(
+    x: Operand, y: Operand, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Returns the larger value, or NaN if either is. A tie halves the gradient."""
+    return _apply("maximum", "op=maximum", x, y, out)
+
+
+@graph_primitive
+def minimum(
+    x: Operand, y: Operand, name: str | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """Returns the smaller value, or NaN if either is. A tie halves the gradient."""
+    return _apply("minimum", "op=minimum", x, y, out)
+
+
+@graph_primitive
+def fmax(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Returns the larger value, passing over NaN. A tie's gradient goes to `x`."""
+    return _apply("fmax", "op=fmax", x, y)
+
+
+@graph_primitive
+def fmin(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Returns the smaller value, passing over NaN. A tie's gradient goes to `x`."""
+    return _apply("fmin", "op=fmin", x, y)
+
+
+@graph_primitive
+def heaviside(x: Operand, y: Operand, name: str | None = None) -> Tensor:
+    """Returns 0 where `x < 0`, `y` where `x == 0`, 1 where `x > 0`, and NaN where `x` is."""
+    return _apply("heaviside", "op=heaviside", x, y)
+
+
+@graph_primitive
+def scale(
+    x: Tensor,
+    scale: Operand = 1.0,
+    bias: complex = 0.0,
+    bias_after_scale: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Returns `x * scale + bias`, or `(x + bias) * scale`, in the type of `x`.
+
+    An integer result is truncated. `act` names a function of `paddle.nn.functional` to apply next.
+    """
+    api = "scale"
+    if not isinstance(x, TENSOR_TYPES):
+        raise wrong_type(api, "x", "a Tensor", type(x))
+    op = (
+        "scale_then_add" if as_bool(api, "bias_after_scale", bias_after_scale) else "add_then_scale"
+    )
+    result = _apply(api, f"op={op};parameter={as_number_text(api, 'bias', bias)}", x, scale)
+    if act is None:
+        return result
+    if act not in paddle.nn.functional.__all__:
+        raise wrong_value(api, f"act is {act!r}, which paddle.nn.functional does not have")
+    return getattr(paddle.nn.functional, act)(result)
