@@ -50,7 +50,12 @@ def empty_on(device: Any) -> paddle.Tensor:
     if not in_dygraph():
         return paddle.tensor.fill_constant([0], "float32", 0)
     place = framework._get_paddle_place(device) if device else framework._current_expected_place()
-    return paddle._C_ops.empty([0], paddle.float32, place)
+    if (empty := _EMPTIES.get(name := repr(place))) is None:
+        empty = _EMPTIES[name] = paddle._C_ops.empty([0], paddle.float32, place)
+    return empty
+
+
+_EMPTIES: dict[str, paddle.Tensor] = {}
 
 
 def graph_input_types() -> tuple[type, ...]:

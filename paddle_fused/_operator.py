@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import paddle
@@ -20,41 +20,47 @@ from paddle_fused._compat import (
 )
 from paddle_fused._library import native
 
-_EagerTensor = paddle.base.core.eager.Tensor
-_is_grad_enabled = paddle.is_grad_enabled
-_record = paddle.base.core.eager._run_custom_op
 
-
-@dataclass(frozen=True, slots=True)
 class Operator:
     """A PD_BUILD_OP operator and the names of its tensor inputs, of which the last may be None."""
 
-    name: str
-    required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
-    takes_list: bool = False
-    inference_name: str | None = None  # a twin that keeps less, for calls that need no gradient
-    differentiable: bool = True
+    def __init__(
+        self,
+        name: str,
+        required: tuple[str, ...],
+        optional: tuple[str, ...] = (),
+        *,
+        takes_list: bool = False,
+        inference_name: str | None = None,  # a twin that keeps less, where no gradient is needed
+        differentiable: bool = True,
+    ) -> None:
+        self.name, self.inference_name = name, inference_name or name
+        self.input_names, self.takes_list = required + optional, takes_list
+        self.required = sys.maxsize if takes_list else len(required)
+        self.differentiable = differentiable
+        self.eager = native.eager_function(name, self.inference_name, self.required, differentiable)
 
-    def __call__(self, api: str, inputs: Sequence[Tensor | None], options: str) -> list[Tensor]:
+    def run(self, api: str, inputs: Sequence[Tensor | None], options: str) -> list[Tensor]:
         """Runs it or adds it to the graph. `api` is the public function that errors name."""
-        eager = in_dygraph()
-        accepted: Any = _EagerTensor if eager else graph_input_types()
+        if not in_dygraph():
+            return self._append(api, inputs, options)
+        outputs: list[Tensor] | int = self.eager(api, inputs, options)
+        if isinstance(outputs, int):
+            raise self._not_a_tensor(api, outputs, inputs[outputs])
+        return outputs
+
+    def _append(self, api: str, inputs: Sequence[Any], options: str) -> list[Tensor]:
+        accepted: Any = graph_input_types()
         roles = ""
         for tensor in inputs:
             if isinstance(tensor, accepted):
                 roles += "g" if self.differentiable and not tensor.stop_gradient else "c"
-            elif tensor is None and len(roles) >= len(self.required) and not self.takes_list:
+            elif tensor is None and len(roles) >= self.required:
                 roles += "-"
             else:
                 raise self._not_a_tensor(api, len(roles), tensor)
-
         options = f"api={api};roles={roles};{options}"
-        trains = "g" in roles and _is_grad_enabled()
-        name = self.name if trains else self.inference_name or self.name
-        if eager:
-            outputs: list[Tensor] = native.run(name, inputs, options, _record if trains else None)
-            return outputs
+        name = self.name if "g" in roles and paddle.is_grad_enabled() else self.inference_name
         if "-" in roles:
             # Paddle's optional inputs fail in static training.
             absent = empty_on(None)
@@ -66,11 +72,7 @@ class Operator:
         return outputs
 
     def _not_a_tensor(self, api: str, index: int, value: object) -> TypeError:
-        name = (
-            f"{self.required[0]}[{index}]"
-            if self.takes_list
-            else (self.required + self.optional)[index]
-        )
+        name = f"{self.input_names[0]}[{index}]" if self.takes_list else self.input_names[index]
         kind = "a Tensor" if in_dygraph() else "a Tensor of this static graph"
         return wrong_type(api, name, kind, type(value))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import paddle
 from paddle import Tensor
@@ -18,10 +18,11 @@ from paddle_fused._arguments import (
 from paddle_fused._compat import TENSOR_TYPES, graph_primitive, in_dygraph
 from paddle_fused._operator import Operator
 
-Operand = Tensor | complex
+Operand: TypeAlias = Tensor | complex
 
 _BINARY = Operator("pf_binary", (), ("x", "y"))
 _ROUNDING = Operator("pf_binary", (), ("x", "y"), differentiable=False)
+_NO_BIAS = 0.0
 _ROUNDING_MODES = {"trunc": "op=trunc_divide", "floor": "op=floor_divide"}
 
 
@@ -31,16 +32,18 @@ def _apply(
     if not isinstance(y, TENSOR_TYPES):
         if not isinstance(x, TENSOR_TYPES):
             raise wrong_type(api, "x or y", "a Tensor", type(x))
-        name = "scale" if api == "scale" else "y"
-        options += f";y={as_number_text(api, name, y, 'a Tensor or a number')}"
+        if type(y) is not float:
+            y = as_number_text(api, "scale" if api == "scale" else "y", y, "a Tensor or a number")
+        options = f"{options};y={y}"
         y = None
     elif not isinstance(x, TENSOR_TYPES):
-        options += f";x={as_number_text(api, 'x', x, 'a Tensor or a number')}"
+        options = f"{options};x={as_number_text(api, 'x', x, 'a Tensor or a number')}"
         x = None
-    elif not in_dygraph():
-        options += f";zero_dim={(not x.shape) + 2 * (not y.shape)}"
-    result = operator(api, (x, y), options)[0]
-    return result if out is None else store_in(api, out, result)
+    outputs = operator.eager(api, (x, y), options) if in_dygraph() else None
+    if type(outputs) is not list:  # the general way also explains what the direct one refused
+        zero_dim = sum(bit for bit, t in ((1, x), (2, y)) if t is not None and not t.shape)
+        outputs = operator.run(api, (x, y), f"{options};zero_dim={zero_dim}")
+    return outputs[0] if out is None else store_in(api, out, outputs[0])
 
 
 def _add_scaled(api: str, alpha: Any, sign: int) -> str:
@@ -165,7 +168,7 @@ def heaviside(x: Operand, y: Operand, name: str | None = None) -> Tensor:
 def scale(
     x: Tensor,
     scale: Operand = 1.0,
-    bias: complex = 0.0,
+    bias: complex = _NO_BIAS,
     bias_after_scale: bool = True,
     act: str | None = None,
     name: str | None = None,
@@ -177,10 +180,11 @@ def scale(
     api = "scale"
     if not isinstance(x, TENSOR_TYPES):
         raise wrong_type(api, "x", "a Tensor", type(x))
-    op = (
-        "scale_then_add" if as_bool(api, "bias_after_scale", bias_after_scale) else "add_then_scale"
-    )
-    result = _apply(api, f"op={op};parameter={as_number_text(api, 'bias', bias)}", x, scale)
+    after = bias_after_scale is True or as_bool(api, "bias_after_scale", bias_after_scale)
+    options = "op=scale_then_add" if after else "op=add_then_scale"
+    if bias is not _NO_BIAS:
+        options = f"{options};parameter={as_number_text(api, 'bias', bias)}"
+    result = _apply(api, options, x, scale)
     if act is None:
         return result
     if act not in paddle.nn.functional.__all__:

@@ -18,6 +18,7 @@ from paddle_fused._arguments import (
 from paddle_fused._compat import TENSOR_TYPES, empty_on, graph_primitive, in_dygraph
 from paddle_fused._operator import Operator
 
+_ARRAYS = (Tensor, np.ndarray)
 _FILL = Operator("pf_fill", ("x",), ("fill_value",), differentiable=False)
 
 
@@ -38,7 +39,7 @@ def _fill(
     if not isinstance(value, TENSOR_TYPES):
         options += f"value={as_number_text(api, 'fill_value', value)}"
         value = None
-    result = _FILL(api, (like, value), options)[0]
+    result = _FILL.run(api, (like, value), options)[0]
     if pin_memory:
         result = result.pin_memory()
     if requires_grad:
@@ -62,13 +63,13 @@ def full(
 
     As in Paddle, the default type is bool or complex128 for such values, and else the default one.
     """
-    if dtype is None and isinstance(fill_value, bool | np.bool_):
+    if dtype is None and isinstance(fill_value, (bool, np.bool_)):
         dtype = "bool"
     elif dtype is None:
-        is_complex = isinstance(fill_value, complex | np.complexfloating)
+        is_complex = isinstance(fill_value, (complex, np.complexfloating))
         dtype = "complex128" if is_complex else paddle.get_default_dtype()
     options = f"dtype={as_dtype_name('full', 'dtype', dtype)};"
-    sizes = shape if isinstance(shape, list | tuple) else [shape]
+    sizes = shape if isinstance(shape, (list, tuple)) else [shape]
     if in_dygraph() or not any(isinstance(size, TENSOR_TYPES) for size in sizes):
         like = empty_on(device)
         options += f"shape={as_shape_text('full', 'shape', _plain_sizes(sizes))};"
@@ -79,9 +80,9 @@ def full(
 
 
 def _plain_sizes(sizes: Any) -> list[Any]:
-    plain = []
+    plain: list[Any] = []
     for size in sizes:
-        plain += np.ravel(size).tolist() if isinstance(size, Tensor | np.ndarray) else [size]
+        plain += np.ravel(size).tolist() if isinstance(size, _ARRAYS) else [size]
     return plain
 
 

@@ -58,7 +58,7 @@ def _product(
     flip_x = as_bool(api, "transpose_x", transpose_x)
     flip_weight = as_bool(api, "transpose_weight", transpose_weight)
     options = f"activation={activation};transpose_x={+flip_x};transpose_weight={+flip_weight}"
-    return operator(api, inputs, options)[0]
+    return operator.run(api, inputs, options)[0]
 
 
 @graph_primitive

@@ -40,7 +40,9 @@ def _add_norm(
     api: str, inputs: tuple[Tensor, Tensor, Tensor | None, Tensor | None], options: str
 ) -> tuple[Tensor, Tensor]:
     x_dtype, residual_dtype = [dtype_name(getattr(addend, "dtype", "")) for addend in inputs[:2]]
-    outputs = _ADD_NORM(api, inputs, f"{options};x_dtype={x_dtype};residual_dtype={residual_dtype}")
+    outputs = _ADD_NORM.run(
+        api, inputs, f"{options};x_dtype={x_dtype};residual_dtype={residual_dtype}"
+    )
     return outputs[0], outputs[1]
 
 
@@ -63,7 +65,7 @@ def layer_norm(
     options = _options(
         "layer_norm", normalized_shape, epsilon if eps is None else eps, True, out_dtype
     )
-    return _NORM("layer_norm", (x, weight, bias), options)[0]
+    return _NORM.run("layer_norm", (x, weight, bias), options)[0]
 
 
 @graph_primitive
@@ -81,7 +83,7 @@ def rms_norm(
     options = _options(
         "rms_norm", normalized_shape, epsilon if eps is None else eps, False, out_dtype
     )
-    return _NORM("rms_norm", (x, weight, None), options)[0]
+    return _NORM.run("rms_norm", (x, weight, None), options)[0]
 
 
 @graph_primitive

@@ -26,7 +26,7 @@ def partial_sum(input: Sequence[Tensor], start_index: int = 0, length: int = -1)
     if not input:
         raise wrong_value(api, "input is [], but must hold at least one Tensor")
     start_index, length = as_int(api, "start_index", start_index), as_int(api, "length", length)
-    return _PARTIAL_SUM(api, list(input), f"start_index={start_index};length={length}")[0]
+    return _PARTIAL_SUM.run(api, list(input), f"start_index={start_index};length={length}")[0]
 
 
 class PartialSum(paddle.nn.Layer):

@@ -237,8 +237,8 @@ def test_types_are_promoted_as_in_paddle(name):
             continue
         if name == "divide" and expected in INTEGERS:  # Paddle forgets this for bool with integers
             expected = "float32"
-        if dtype_of(x) == "float64" and isinstance(y, complex):  # and this for 0-d, save in add
-            expected = "complex128"
+        if dtype_of(x) in ("float64", "complex128") and isinstance(y, complex):
+            expected = "complex128"  # and narrows a 0-d x here, though not in add
         assert dtype_of(getattr(pf, name)(x, y)) == expected, (x, y)
         compared += 1
     assert compared > 30

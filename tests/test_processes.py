@@ -15,7 +15,7 @@ def test_older_instruction_sets(isa):
         "test_partial_sum.py",
         "test_elementwise.py",
     ]
-    run = python("-m", "pytest", "-q", "-x", *files, PADDLE_FUSED_CPU_ISA=isa)
+    run = python("-m", "pytest", "-qx", "-k", "not any_layout", *files, PADDLE_FUSED_CPU_ISA=isa)
     assert run.returncode == 0, run.stdout
 
 

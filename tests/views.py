@@ -33,8 +33,9 @@ def to_numpy(tensor):
         return np.zeros(shape, dtype)
     if tensor.is_contiguous():
         return tensor.numpy().view(dtype).reshape(shape)
-    flat = paddle.as_strided(tensor.detach(), [int(np.prod(shape))], [1]).numpy().view(dtype)
-    return strided(flat, shape, tensor.strides)
+    order = np.argsort(tensor.strides)[::-1].tolist()
+    memory = tensor.detach().transpose(order).numpy().view(dtype)
+    return memory.transpose(np.argsort(order))
 
 
 def random_values(rng, count, dtype):

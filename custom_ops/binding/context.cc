@@ -87,7 +87,9 @@ PaddleContext::PaddleContext(const PaddleTensors& inputs) {
 }
 
 Tensor PaddleContext::allocate(Shape shape, DType dtype) {
-  const int64_t bytes = element_count({element_count(shape), size_of(dtype)});
+  int64_t bytes;
+  require(!__builtin_mul_overflow(element_count(shape), size_of(dtype), &bytes), "shape ", shape,
+          " is too large");
   paddle::Tensor& tensor =
       allocations_.emplace_back(allocate_tensor(shape, to_paddle(dtype), place_));
   void* data = bytes > 0 ? tensor.data() : nullptr;

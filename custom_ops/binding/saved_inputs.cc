@@ -6,6 +6,8 @@
 namespace pf::binding {
 namespace {
 
+const Shape kEmpty{0, 0};  // recompute would return a tensor of shape [0] without its device
+
 void replace_by_memoryless(paddle::Tensor& tensor, const Shape& shape) {
   const auto nothing = std::make_shared<phi::Allocation>(nullptr, 0, tensor.place());
   const phi::DenseTensorMeta meta(tensor.dtype(), common::make_ddim(shape));
@@ -42,7 +44,7 @@ std::string listed(const common::DDim& values) {
 
 paddle::Tensor placeholder_like(const paddle::Tensor& tensor) {
   paddle::Tensor placeholder(tensor.impl());
-  replace_by_memoryless(placeholder, {0});
+  replace_by_memoryless(placeholder, kEmpty);
   return placeholder;
 }
 
@@ -50,7 +52,7 @@ paddle::Tensor placeholder_like(const paddle::Tensor& tensor) {
 std::string disguise(paddle::Tensor& input, bool read_by_backward) {
   if (input.numel() == 0 || (read_by_backward && !is_view(input))) return "";
   const phi::DenseTensorMeta meta = dense_of(input).meta();
-  if (!read_by_backward) return replace_by_memoryless(input, {0}), '-' + listed(meta.dims);
+  if (!read_by_backward) return replace_by_memoryless(input, kEmpty), '-' + listed(meta.dims);
   replace_by_span(input);
   return listed(meta.dims) + '/' + listed(meta.strides);
 }

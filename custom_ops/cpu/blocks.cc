@@ -9,7 +9,7 @@
 namespace pf::cpu {
 namespace {
 
-constexpr int64_t kShortRow = 8;
+constexpr int64_t kShortRow = 8, kLongRow = 128;
 
 // Transposes squares of kSide elements in 16-byte registers, which every processor has.
 template <typename Word>
@@ -80,13 +80,25 @@ PF_INLINE void gather(const Block& block, Word* to) {
   }
   int64_t col = 0;
   if constexpr (sizeof(Word) < 16) {
-    constexpr int kSide = Square<Word>::kSide;
-    for (; row_stride == 1 && col + kSide <= cols; col += kSide) {
-      int64_t row = 0;
-      for (; row + kSide <= rows; row += kSide)
-        Square<Word>::transpose(from + col * col_stride + row, col_stride, to + row * cols + col,
-                                cols);
-      by_columns(row, col, col + kSide);
+    constexpr int kSide = Square<Word>::kSide, kLine = 64 / sizeof(Word);
+    // Whole cache lines on both sides, since long strides put many lines into one cache set.
+    for (; row_stride == 1 && col + kSide <= cols;) {
+      const int64_t end_col = col + std::min<int64_t>(kLine, (cols - col) / kSide * kSide);
+      // In the order of memory, which is not the order of use.
+      auto prefetch_next_strip = [&, c = col + kLine, r = int64_t{0}]() mutable {
+        prefetch_line(from + c * block.col_stride + r);
+        if ((r += kLine) >= block.rows) r = 0, ++c;
+      };
+      const int64_t end_row = rows / kSide * kSide;
+      for (int64_t top = 0; top < end_row; top += kLine) {
+        for (int64_t c = col; c < end_col; c += kSide) {
+          for (int i = 0; i < kSide; ++i) prefetch_next_strip();
+          for (int64_t r = top; r < std::min(end_row, top + kLine); r += kSide)
+            Square<Word>::transpose(from + c * col_stride + r, col_stride, to + r * cols + c, cols);
+        }
+      }
+      by_columns(end_row, col, end_col);
+      col = end_col;
     }
   }
   by_columns(0, col, cols);
@@ -110,6 +122,12 @@ void gather_untyped(const Block& from, void* to) {
 void read_block(const Block& from, Buffer to, void* spare) {
   if (from.is_dense()) return convert_run(from.corner, to, from.rows * from.cols);
   if (from.corner.dtype == to.dtype) return gather_untyped(from, to.data);
+  if (from.has_dense_rows() && from.cols >= kLongRow) {
+    for (int64_t row = 0; row < from.rows; ++row)
+      convert_run(from.corner.advanced(row * from.row_stride), to.advanced(row * from.cols),
+                  from.cols);
+    return;
+  }
   gather_untyped(from, spare);
   convert_run({spare, from.corner.dtype}, to, from.rows * from.cols);
 }

@@ -1,7 +1,9 @@
 // Elementwise operations, one cache-sized block at a time. An operand with dense rows of the
-// accumulator type is used where it lies; any other passes through a buffer on the stack.
+// accumulator type is used where it lies; any other passes through a buffer.
 #include <atomic>
 #include <cstring>
+#include <memory>
+#include <utility>
 
 #include "cpu/block_sums.h"
 #include "cpu/formulas.h"
@@ -11,8 +13,8 @@
 namespace pf::cpu {
 namespace {
 
-constexpr int64_t kBufferBytes = 65536;     // blocks that are transposed: long runs on both axes
-constexpr int64_t kPlainBlockBytes = 8192;  // the others stay in the first-level cache
+constexpr int64_t kBufferBytes = 262144;     // blocks that are transposed: long runs on both axes
+constexpr int64_t kPlainBlockBytes = 16384;  // the others stay in the first-level cache
 constexpr int64_t kLongRowBytes = 128;
 constexpr int64_t kFewestElements = 256;  // that pay for setting up a block
 
@@ -41,15 +43,29 @@ BlockShape choose_blocks(const Elementwise& p, int64_t element_bytes) {
   return shape;
 }
 
-// One thread's buffers, and its work on the blocks that it is given.
+struct alignas(64) Buffers {
+  char operands[kSlots * (kBufferBytes + 128)], unconverted[kBufferBytes];
+  double totals[kBufferBytes / sizeof(float)];
+
+  // Too large for a stack, and too slow to allocate for each call. Null when memory is out.
+  static Buffers* of_this_thread() {
+    thread_local std::unique_ptr<Buffers> buffers;
+    if (!buffers) buffers.reset(new (std::nothrow) Buffers);
+    return buffers.get();
+  }
+};
+
+// One thread's work on the blocks that it is given.
 class Worker {
  public:
-  Worker(const Elementwise& problem, const TileWalk& walk, int row_axis, FormulaLoop loop)
+  Worker(const Elementwise& problem, const TileWalk& walk, int row_axis, FormulaLoop loop,
+         Buffers& buffers)
       : p_(problem),
         walk_(walk),
         row_axis_(row_axis),
         loop_(loop),
-        type_(accumulator_of(problem.work)) {
+        type_(accumulator_of(problem.work)),
+        buffers_(buffers) {
     int64_t elements = 1;
     for (int a = 0; a < walk.rank; ++a) elements *= walk.axes[a].tile;
     // Back to back, so that small blocks touch few pages and no two buffers share cache sets.
@@ -75,16 +91,16 @@ class Worker {
       if (tile == first_tile) {
         sums = {block.corner, block.row_stride ? block.rows : 1, block.col_stride ? block.cols : 1,
                 block.row_stride, 1};
-        std::memset(totals_, 0, sums.rows * sums.cols * size_of(total_type(type_)));
+        std::memset(buffers_.totals, 0, sums.rows * sums.cols * size_of(total_type(type_)));
       }
-      add_block(buffer(p_.summed), block, totals_);
+      add_block(buffer(p_.summed), block, buffers_.totals);
     }
-    if (sums.corner.data) write_block({totals_, total_type(type_)}, sums);
+    if (sums.corner.data) write_block({buffers_.totals, total_type(type_)}, sums);
     return defined;
   }
 
  private:
-  Buffer buffer(int slot) { return {buffers_ + slot * pitch_, type_}; }
+  Buffer buffer(int slot) { return {buffers_.operands + slot * pitch_, type_}; }
 
   void locate(int64_t tile, Buffer sum_target) {
     int64_t offsets[kSlots] = {}, rows = 1, cols = 1;
@@ -118,20 +134,25 @@ class Worker {
     Block& held = held_[slot];
     if (block.corner.data == held.corner.data && block.cols == held.cols && block.rows <= held.rows)
       return;
-    read_block(held = block, buffer(slot), unconverted_);
+    read_block(held = block, buffer(slot), buffers_.unconverted);
   }
 
   bool compute() {
     FormulaRows rows{{}, {}, blocks_[kX].rows, blocks_[kX].cols};
     bool one_run = true;
+    Block& y = blocks_[kY];
+    rows.single_y =
+        !p_.is_backward() && y.col_stride == 0 && y.cols * size_of(type_) >= kLongRowBytes;
+    if (rows.single_y) y.cols = 1;
     for (int slot = 0; slot < kSlots; ++slot) {
       const bool in_place = is_usable_in_place(slot);
       rows.data[slot] = in_place ? blocks_[slot].corner.data : buffer(slot).data;
-      rows.pitch[slot] = in_place ? blocks_[slot].row_stride : rows.cols;
+      rows.pitch[slot] = in_place ? blocks_[slot].row_stride : blocks_[slot].cols;
       one_run &= rows.pitch[slot] == rows.cols;
       if (slot < kOut && !in_place && blocks_[slot].corner.data) read(slot);
     }
-    if (one_run) rows.cols *= std::exchange(rows.rows, 1);
+
+    if (one_run && !rows.single_y) rows.cols *= std::exchange(rows.rows, 1);
     const bool defined = loop_(rows, p_.parameter);
     for (Slot slot : {kDx, kDy}) {
       if (blocks_[slot].corner.data && slot != p_.summed && !is_usable_in_place(slot))
@@ -147,9 +168,7 @@ class Worker {
   const DType type_;
   int64_t pitch_;
   Block blocks_[kSlots], held_[kOut] = {};
-  alignas(64) char buffers_[kSlots * (kBufferBytes + 128)];
-  alignas(64) double totals_[kBufferBytes / sizeof(float)];
-  alignas(64) char unconverted_[kBufferBytes];
+  Buffers& buffers_;
 };
 
 // Adds `parts` rows of totals into the first, and stores that.
@@ -180,9 +199,11 @@ void elementwise(Context& context, const Elementwise& p) {
   Buffer sum_target = sums ? p.operands[p.summed] : Buffer{};
   if (sums && parts > 1) sum_target = context.allocate({parts, width}, total_type(type));
 
-  std::atomic<bool> defined = true;
+  std::atomic<bool> defined = true, has_memory = true;
   parallel_for(threads, walk.groups * parts, [&](int, int64_t begin, int64_t end) {
-    Worker worker(p, walk, shape.row_axis, loop);
+    Buffers* buffers = Buffers::of_this_thread();
+    if (!buffers) return void(has_memory = false);
+    Worker worker(p, walk, shape.row_axis, loop, *buffers);
     for (int64_t item = begin; item < end; ++item) {
       const int64_t part = item / walk.groups, first = item % walk.groups * walk.steps;
       if (!worker.run(first + walk.steps * part / parts, first + walk.steps * (part + 1) / parts,
@@ -190,6 +211,7 @@ void elementwise(Context& context, const Elementwise& p) {
         defined = false;
     }
   });
+  if (!has_memory) throw std::bad_alloc();
   require(defined, "y holds a 0, and integers cannot be divided by it");
   if (sums && parts > 1) finish_sums(sum_target, parts, width, p.operands[p.summed]);
 }

@@ -11,6 +11,7 @@ struct FormulaRows {
   void* data[kSlots];
   int64_t pitch[kSlots];
   int64_t rows, cols;
+  bool single_y = false;  // y has one value for each row; only in the forward direction
 };
 
 // Returns false after an integer division by zero.

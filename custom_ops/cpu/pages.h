@@ -13,7 +13,9 @@ inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] int6
   constexpr uintptr_t kHugePage = 2 << 20;
   const uintptr_t start = reinterpret_cast<uintptr_t>(data);
   const uintptr_t begin = (start + kHugePage - 1) & -kHugePage, end = (start + bytes) & -kHugePage;
-  if (begin >= end) return;
+  unsigned char in_memory = 0;
+  if (begin >= end || mincore(reinterpret_cast<void*>(end - kHugePage), 1, &in_memory) != 0) return;
+  if (in_memory & 1) return;  // the allocator has handed out used pages
   madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // a hint
 #ifdef MADV_POPULATE_WRITE
   // The ends cannot have huge pages, but can be faulted in at one go.
