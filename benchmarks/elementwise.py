@@ -59,7 +59,7 @@ def cases(on_gpu: bool) -> Iterator[Case]:
         yield case("add", layout, pair)
     for name in OTHER_FUNCTIONS:
         yield case(name, "x, y.T", pairs["x + y.T"])
-    for dtype in ("int8", "int64", "float16", "float32", "complex64"):
+    for dtype in ("int8", "int32", "float16", "float32", "complex64"):
         if dtype != usual:
             yield case("add", "x + y.T", layouts(n, dtype)["x + y.T"])
     yield case(

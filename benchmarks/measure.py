@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import statistics
 import sys
@@ -49,6 +50,9 @@ class Bench:
             torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 
     def run(self, case: Case, bandwidth: float) -> Result:
+        gc.collect()
+        if self.torch and self.on_gpu:
+            torch.cuda.empty_cache()  # the two allocators share one GPU
         timers: dict[str, Timer] = {}
         samples: dict[str, list[np.ndarray]] = {}
         inputs = functools.cache(

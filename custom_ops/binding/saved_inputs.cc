@@ -50,7 +50,8 @@ paddle::Tensor placeholder_like(const paddle::Tensor& tensor) {
 
 // A recipe is "-shape" for an unread input, "shape/strides" for a view, and else empty.
 std::string disguise(paddle::Tensor& input, bool read_by_backward) {
-  if (input.numel() == 0 || (read_by_backward && !is_view(input))) return "";
+  // Paddle 2 also copies a tensor that has an odd stride on an axis of extent 1.
+  if (input.numel() == 0 || (read_by_backward && dense_of(input).meta().is_contiguous())) return "";
   const phi::DenseTensorMeta meta = dense_of(input).meta();
   if (!read_by_backward) return replace_by_memoryless(input, kEmpty), '-' + listed(meta.dims);
   replace_by_span(input);

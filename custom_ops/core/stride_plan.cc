@@ -14,9 +14,9 @@ bool lies_inside(const Axis& inner, const Axis& outer) {
   return false;
 }
 
-bool continues(const Axis& inner, const Axis& outer) {
+bool all_continue(const Axis& inner, const Axis& outer) {
   for (int slot = 0; slot < kSlots; ++slot) {
-    if (inner.strides[slot] * inner.extent != outer.strides[slot]) return false;
+    if (!continues(inner, outer, slot)) return false;
   }
   return true;
 }
@@ -65,7 +65,7 @@ void StridePlan::merge_axes() {
   int kept = 0;
   for (int a = 0; a < rank; ++a) {
     if (axes[a].extent == 1) continue;
-    if (kept > 0 && continues(axes[kept - 1], axes[a])) {
+    if (kept > 0 && all_continue(axes[kept - 1], axes[a])) {
       axes[kept - 1].extent *= axes[a].extent;
     } else {
       axes[kept++] = axes[a];

@@ -16,6 +16,11 @@ struct Axis {
   int64_t strides[kSlots];  // in elements; 0 where an operand is broadcast or absent
 };
 
+// Whether an operand's steps along `outer` go on where those along `inner` end.
+inline bool continues(const Axis& inner, const Axis& outer, int slot) {
+  return inner.strides[slot] * inner.extent == outer.strides[slot];
+}
+
 struct StridePlan {
   int rank;
   Axis axes[kMaxRank];  // the innermost first

@@ -99,6 +99,23 @@ class TileInput {
     }
   }
 
+  // `place` is the pack's, along the joined rows that start at `from`.
+  PF_DEVICE void read_folded(const TilePlan& p, const TileOperand& operand, const char* from,
+                             uint32_t place, int count) {
+    uint32_t col = p.folded_row.take_digit(place);
+    from += place * operand.row_stride + col * operand.pack_stride;
+    const int64_t jump = operand.row_stride - (p.folded_row.divisor - 1) * operand.pack_stride;
+    T stored[kPerVector<T>];
+#pragma unroll
+    for (int i = 0; i < kPerVector<T>; ++i) {
+      stored[i] = i < count ? *reinterpret_cast<const T*>(from) : T{};
+      const bool row_ends = ++col == p.folded_row.divisor;
+      from += row_ends ? jump : operand.pack_stride;
+      if (row_ends) col = 0;
+    }
+    pack = Pack<T>::generate([&](int i) { return stored[i]; });
+  }
+
   PF_DEVICE C operator[](int i) const { return is_single_ ? single_ : pack.value(i); }
 
  private:

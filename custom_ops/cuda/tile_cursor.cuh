@@ -13,9 +13,7 @@ struct TileCursor {
   Room<N> room, staged_rooms[2];
   uint32_t step;
 
-  static constexpr PF_DEVICE bool uses(int slot) {
-    return kBackward || (slot != kIncoming && slot != kDy);
-  }
+  static constexpr PF_DEVICE bool uses(int slot) { return kBackward || slot != kDy; }
   static PF_DEVICE bool is_staged(const TilePlan& p, int slot) {
     return kStaged && slot <= kY && p.operands[slot].staged;
   }

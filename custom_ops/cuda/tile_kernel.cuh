@@ -83,6 +83,15 @@ class TileThread {
     for (int slot = 0; slot < kInputs; ++slot)
       inputs[slot].finish(p.operands[slot], cursor_.at(p, slot), cursor_.count(p, slot),
                           slot <= kY ? &uniforms_[slot] : nullptr);
+    if constexpr (!kBackward && !kPlain && !kStaged) {
+      const uint32_t place = reinterpret_cast<uintptr_t>(cursor_.at(p, kIncoming));
+#pragma unroll
+      for (int slot = kX; slot <= kY; ++slot) {
+        if (p.operands[slot].access == Access::kFolded)
+          inputs[slot].read_folded(p, p.operands[slot], cursor_.at(p, slot), place,
+                                   cursor_.count(p, slot));
+      }
+    }
     if constexpr (kStaged) {
       if (p.operands[kX].staged) stages_[kX].put(p, kX, cursor_.step, inputs[kX].pack);
       if (p.operands[kY].staged) stages_[kY].put(p, kY, cursor_.step, inputs[kY].pack);

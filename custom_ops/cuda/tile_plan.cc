@@ -1,18 +1,13 @@
 #include "cuda/tile_plan.h"
 
-#include <cstdlib>
+#include <utility>
 
 namespace pf::cuda {
 namespace {
 
-int tune(const char* name, int preset) {
-  const char* t = getenv(name);
-  return t && *t ? atoi(t) : preset;
-}
-
 constexpr int kLineBytes = 128;
 constexpr int kWarpBits = 5;
-constexpr int kMostSteps = 4;  // of a block that sums nothing
+constexpr int kMostSteps = 6;  // of a block that sums nothing
 
 int ceil_log2(int64_t n) { return __builtin_ctzll(next_power_of_two(n)); }
 
@@ -41,17 +36,20 @@ class TileShape {
   int bits[kMaxRank] = {};
   int thread_bits = 0;
 
-  TileShape(const Elementwise& p, int element_bytes, unsigned summed) : plan_(p.plan) {
+  TileShape(const Elementwise& p, int element_bytes, unsigned summed, bool may_stage)
+      : plan_(p.plan) {
     const int pack_bits = bits[0] = ceil_log2(kVectorBytes / element_bytes);
     const int line_bits = ceil_log2(kLineBytes / element_bytes);
     const int crossing[] = {plan_.crossing_axis(kX), plan_.crossing_axis(kY)};
-    const int leading = crossing[0] ? crossing[0] : crossing[1];
-    const bool staged = is_worth_staging(plan_, leading, 1 << pack_bits);
-    most_thread_bits_ =
-        std::min(tune("TBX", 9), ceil_log2(most_tile_threads(staged, p.is_backward())));
+
+    const bool staged =
+        may_stage &&
+        is_worth_staging(plan_, crossing[0] ? crossing[0] : crossing[1], 1 << pack_bits);
+    most_thread_bits_ = ceil_log2(most_tile_threads(staged, p.is_backward()));
 
     // Whole cache lines for every operand come first; two where rows start anywhere in a line.
-    grow(0, line_bits + (leading && plan_.axes[0].extent % (1 << pack_bits) != 0));
+    grow(0,
+         line_bits + (staged && !p.is_backward() && plan_.axes[0].extent % (1 << pack_bits) != 0));
     for (int axis : crossing) {
       if (axis) grow(axis, line_bits + 1);
     }
@@ -126,7 +124,8 @@ Access access_of(const TilePlan& t, int slot, int pack_axis) {
   return offsets % kVectorBytes ? Access::kShifted : Access::kAligned;
 }
 
-void describe_operand(TilePlan& t, const Elementwise& p, const TileWalk& walk, Slot slot) {
+void describe_operand(TilePlan& t, const Elementwise& p, const TileWalk& walk, Slot slot,
+                      bool may_stage) {
   const Buffer& buffer = p.operands[slot];
   if (!buffer.data) return;
   TileOperand& operand = t.operands[slot] = {static_cast<char*>(buffer.data), buffer.dtype};
@@ -138,7 +137,7 @@ void describe_operand(TilePlan& t, const Elementwise& p, const TileWalk& walk, S
   const int pack = kVectorBytes / size_of(t.work),
             crossing = slot <= kY ? p.plan.crossing_axis(slot) : 0;
   const Deal* deal = &t.deal;
-  if (is_worth_staging(p.plan, crossing, pack)) {
+  if (may_stage && is_worth_staging(p.plan, crossing, pack)) {
     const Deal& own = t.staged_deals[slot] = deal_along(crossing, walk);
     if (walk.axes[own.pack_axis].tile >= pack) deal = &own;
   }
@@ -159,8 +158,9 @@ void share_steps(TilePlan& t, const TileWalk& walk, const Device& device, unsign
   const int64_t per_wave = device.multiprocessors * kThreadsPerMultiprocessor / t.launch.block.x;
   const int64_t waves = ceil_div(walk.groups * walk.steps, per_wave);
   // Steps share a block's set-up, which costs least where the plan is simplest.
-  int64_t steps = std::min<int64_t>(
-      ceil_div(waves, 2), t.plain && !t.any_staged ? kMostSteps / 2 : tune("STX", kMostSteps));
+  int64_t steps = std::min<int64_t>(ceil_div(waves, 2), t.any_staged ? kMostSteps
+                                                        : t.plain    ? 2
+                                                                     : 4);
   if (summed) {
     int64_t terms = 1;
     for (int a = 0; a < walk.rank; ++a)
@@ -181,13 +181,7 @@ void share_steps(TilePlan& t, const TileWalk& walk, const Device& device, unsign
   t.launch.grid = grid_size(walk.groups * t.parts.divisor);
 }
 
-}  // namespace
-
-Divider::Divider(int64_t by) : divisor(by), shift(ceil_log2(by)) {
-  multiplier = (((uint64_t{1} << shift) - by) << 32) / by + 1;
-}
-
-TilePlan plan_tiles(const Elementwise& p, const Device& device) {
+TilePlan plan_unfolded(const Elementwise& p, const Device& device, bool will_fold) {
   TilePlan t{p.op, pack_type(p), p.is_backward()};
   dispatch_any(t.work, [&](auto zero) {
     using C = Accumulator<decltype(zero)>;
@@ -196,7 +190,7 @@ TilePlan plan_tiles(const Elementwise& p, const Device& device) {
   });
 
   const unsigned summed = p.summed == kNoSlot ? 0 : p.plan.broadcast_axes(p.summed);
-  const TileShape shape(p, size_of(t.work), summed);
+  const TileShape shape(p, size_of(t.work), summed, !will_fold);
   int64_t tile[kMaxRank];
   for (int a = 0; a < p.plan.rank; ++a) tile[a] = int64_t{1} << shape.bits[a];
   const int crossing = std::max(p.plan.crossing_axis(kX), p.plan.crossing_axis(kY));
@@ -220,19 +214,63 @@ TilePlan plan_tiles(const Elementwise& p, const Device& device) {
   }
   t.sums_packs = summed & 1;
   for (int slot = 0; slot < kSlots; ++slot) {
-    if (slot != p.summed) describe_operand(t, p, walk, Slot(slot));
+    if (slot != p.summed) describe_operand(t, p, walk, Slot(slot), !will_fold);
   }
-  t.plain = size_of(t.work) <= kWidestPlainElement &&
+  t.plain = !will_fold && size_of(t.work) <= kWidestPlainElement &&
             std::none_of(t.operands, t.operands + kSlots, [](const TileOperand& operand) {
-              return operand.access == Access::kShifted || operand.access == Access::kGathered;
+              return operand.access >= Access::kShifted;
             });
   share_steps(t, walk, device, summed);
-  if (summed) describe_operand(t, p, walk, p.summed);
+  if (summed) describe_operand(t, p, walk, p.summed, false);
   if (t.summed_threads >= kWarp) {
     t.operands[p.summed].shared_offset = t.launch.shared_bytes;
     t.launch.shared_bytes += (t.launch.block.x << pack_bits) * size_of(accumulator_of(t.work));
   }
   return t;
+}
+
+// Rows that leave packs half empty are joined. Inputs that then jump between rows are folded.
+bool wants_folding(const Elementwise& p) {
+  const Axis &row = p.plan.axes[0], &rows = p.plan.axes[1];
+  const int64_t row_bytes = row.extent * size_of(pack_type(p));
+  const auto is_foldable = [&](Slot slot) {
+    return continues(row, rows, slot) || p.operands[slot].dtype == pack_type(p);
+  };
+  return !p.is_backward() && p.plan.rank > 1 && row_bytes < kLineBytes &&
+         row_bytes % kVectorBytes != 0 && row.extent * rows.extent < INT32_MAX && is_foldable(kX) &&
+         is_foldable(kY);
+}
+
+TilePlan plan_folded(const Elementwise& p, const Device& device) {
+  const Axis &row = p.plan.axes[0], &rows = p.plan.axes[1];
+  Elementwise joined = p;
+  for (Slot slot : {kX, kY}) {
+    if (!continues(row, rows, slot)) joined.plan.axes[0].strides[slot] = 0;
+  }
+  joined.plan.axes[0].extent *= rows.extent;
+  std::copy(p.plan.axes + 2, p.plan.axes + p.plan.rank, joined.plan.axes + 1);
+  --joined.plan.rank;
+  TilePlan t = plan_unfolded(joined, device, true);
+  for (Slot slot : {kX, kY}) {
+    if (continues(row, rows, slot)) continue;
+    t.operands[slot].access = Access::kFolded;
+    t.operands[slot].pack_stride = row.strides[slot] * size_of(t.work);
+    t.operands[slot].row_stride = rows.strides[slot] * size_of(t.work);
+  }
+  t.folded_row = Divider(row.extent);
+  t.axes[t.deal.pack_axis].strides[kIncoming] = 1;
+  if (t.deal.pack_axis == 0) t.operands[kIncoming].step_stride = int64_t{1} << t.axes[0].tile_bits;
+  return t;
+}
+
+}  // namespace
+
+TilePlan plan_tiles(const Elementwise& p, const Device& device) {
+  return wants_folding(p) ? plan_folded(p, device) : plan_unfolded(p, device, false);
+}
+
+Divider::Divider(int64_t by) : divisor(by), shift(ceil_log2(by)) {
+  multiplier = (((uint64_t{1} << shift) - by) << 32) / by + 1;
 }
 
 }  // namespace pf::cuda

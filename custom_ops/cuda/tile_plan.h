@@ -51,9 +51,10 @@ enum class Access {
   kUniform,   // one element for the whole problem
   kRepeated,  // one element of the work type for each pack
   kAligned,   // dense packs of the work type, on 16-byte boundaries
+  kSummed,
   kShifted,   // dense packs of the work type, anywhere
   kGathered,  // any stride and any type
-  kSummed,
+  kFolded,    // a pack runs through several short rows, with a jump after each
 };
 
 struct TileOperand {
@@ -64,6 +65,7 @@ struct TileOperand {
   int shared_offset;    // bytes
   int64_t pack_stride;  // bytes from one element of a pack to the next
   int64_t step_stride;  // bytes
+  int64_t row_stride;   // bytes, where folded
 };
 
 struct TileAxis {
@@ -77,14 +79,15 @@ struct TilePlan {
   BinaryOp op;
   DType work;
   bool backward, any_staged;
-  bool plain;                         // nothing is shifted or gathered
+  bool plain;                         // nothing is shifted, gathered or folded
   alignas(16) char constants[3][16];  // x, y and the parameter, in the accumulator type
   TileOperand operands[kSlots];
 
   int rank;
   TileAxis axes[kMaxRank];  // steps go along the first
   Deal deal, staged_deals[2];
-  int row_threads;  // how many neighbouring lanes hold neighbouring packs
+  Divider folded_row;  // its length. Operand kIncoming then counts places along the joined rows
+  int row_threads;     // how many neighbouring lanes hold neighbouring packs
 
   // A block's number is made of these digits, lowest first, and then the rest of its group's.
   Divider inner_groups, parts;
