@@ -69,17 +69,14 @@ std::shared_ptr<phi::DenseTensor> new_dense(const Make& make) {
   return {roomy, &roomy->tensor};
 }
 
+// Allocated as bytes: for a type that a device's `empty` lacks, Paddle would copy from the host.
 inline paddle::Tensor allocate_tensor(const std::vector<int64_t>& shape, paddle::DataType dtype,
-                                      const phi::Place& place) {
-#if PF_PADDLE_MAJOR < 3
-  // Paddle 2 refuses an output that holds no memory, even an empty one.
-  if (std::find(shape.begin(), shape.end(), 0) != shape.end()) {
-    paddle::Tensor tensor = paddle::experimental::empty({1}, dtype, place);
-    static_cast<phi::DenseTensor&>(*tensor.impl()).Resize(common::make_ddim(shape));
-    return tensor;
-  }
-#endif
-  return paddle::experimental::empty(shape, dtype, place);
+                                      int64_t bytes, const phi::Place& place) {
+  constexpr int64_t kLeast = PF_PADDLE_MAJOR < 3;  // Paddle 2 refuses an output without memory
+  paddle::Tensor tensor =
+      paddle::experimental::empty({std::max(bytes, kLeast)}, paddle::DataType::UINT8, place);
+  meta_of(static_cast<phi::DenseTensor&>(*tensor.impl())) = {dtype, common::make_ddim(shape)};
+  return tensor;
 }
 
 inline bool matmul_allows_tf32() {

@@ -91,7 +91,7 @@ Tensor PaddleContext::allocate(Shape shape, DType dtype) {
   require(!__builtin_mul_overflow(element_count(shape), size_of(dtype), &bytes), "shape ", shape,
           " is too large");
   paddle::Tensor& tensor =
-      allocations_.emplace_back(allocate_tensor(shape, to_paddle(dtype), place_));
+      allocations_.emplace_back(allocate_tensor(shape, to_paddle(dtype), bytes, place_));
   void* data = bytes > 0 ? tensor.data() : nullptr;
   if (!on_cuda) cpu::prefer_huge_pages(data, bytes);
   return {{data, dtype}, std::move(shape), static_cast<int>(allocations_.size()) - 1};
