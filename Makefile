@@ -2,13 +2,16 @@
 PYTHON ?= python3
 PREPARE = $(PYTHON) build_support/prepare.py
 
-.PHONY: install demo test lint benchmark clean
+.PHONY: install demo quantize test lint benchmark clean
 
 install:
 	@$(PREPARE)
 
 demo:
 	@$(PREPARE) --extra examples -- examples/train_gpt.py $(ARGS)
+
+quantize:
+	@$(PREPARE) --extra gpt2 -- examples/quantize_gpt2.py $(ARGS)
 
 test:
 	@$(PREPARE) --extra test -- -m pytest -n auto --maxprocesses 8 $(ARGS)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from benchmarks import cuda_graphs, elementwise, linear, norm, partial_sum
+from benchmarks import cuda_graphs, elementwise, linear, norm, partial_sum, quantized
 from benchmarks.frameworks import torch
 from benchmarks.measure import OURS, PEERS, Bench, Result
 
@@ -21,6 +21,7 @@ FAMILIES = {
     "linear": linear.cases,
     "partial_sum": partial_sum.cases,
     "elementwise": elementwise.cases,
+    "quantized": quantized.cases,
 }
 H100_BANDWIDTH = 3e12
 

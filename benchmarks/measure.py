@@ -176,5 +176,5 @@ def _check_agreement(case: Case, samples: dict[str, list[np.ndarray]]) -> None:
     for peer, theirs in samples.items():
         for ours, other in zip(samples[OURS], theirs, strict=True):
             ours, other = ours.astype(np.complex128), other.astype(np.complex128)
-            if not np.linalg.norm(ours - other) <= limit * np.linalg.norm(other):
+            if not np.linalg.norm(ours - other) <= (limit + case.error) * np.linalg.norm(other):
                 raise RuntimeError(f"{case.name}: our result differs from {peer}'s")

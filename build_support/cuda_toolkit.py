@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+CUTLASS = "nvidia-cutlass==4.2.*"
 OLDEST_CUDA = 12
 ARCHITECTURES_WITHOUT_A_GPU = ["8.0", "9.0"]
 
@@ -68,6 +70,17 @@ def gencode_flags(capabilities: list[str]) -> list[str]:
     native = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in numbers]
     for_later_gpus = f"-gencode=arch=compute_{numbers[-1]},code=compute_{numbers[-1]}"
     return [*native, for_later_gpus]
+
+
+def hopper_flags() -> list[str]:
+    """For the CUTLASS kernels, which use instructions that compute capability 9.0 alone has."""
+    spec = importlib.util.find_spec("cutlass_library")
+    if spec is None or spec.origin is None:
+        sys.exit(
+            f"A build for Hopper needs CUTLASS. Get it with: pip install --no-deps '{CUTLASS}'"
+        )
+    headers = Path(spec.origin).parent / "source/include"
+    return ["-gencode=arch=compute_90a,code=sm_90a", "-DNDEBUG", "-isystem", str(headers)]
 
 
 def _find_home() -> Path:

@@ -43,11 +43,13 @@ NVCC_FLAGS = [
 
 
 def describe_extension() -> Extension:
-    """The extension, with `nvcc_command` and `build_info` added for NinjaBuild."""
+    """The extension, with `nvcc_commands` and `build_info` added for NinjaBuild."""
     custom_device = os.environ.get("PADDLE_FUSED_CUSTOM_DEVICE")
     with_cuda = paddle.is_compiled_with_cuda() or bool(custom_device)
+    capabilities = cuda_toolkit.architectures() if with_cuda else []
+    left_out = "cuda" if not with_cuda else "" if "9.0" in capabilities else "hopper"
     sources = sorted(
-        str(path) for path in SOURCES.glob("*/**/*.c[cu]") if with_cuda or path.parts[1] != "cuda"
+        str(path) for path in SOURCES.glob("*/**/*.c[cu]") if left_out not in path.parts
     )
     toolkit = cuda_toolkit.find_toolkit() if with_cuda else None
     if toolkit:
@@ -66,7 +68,7 @@ def describe_extension() -> Extension:
     # The runtime is linked statically: Paddle's may be of another major version.
     extension.extra_link_args = [flag for flag in extension.extra_link_args if flag != "-lcudart"]
     _link_cpu_libraries(extension)
-    nvcc_command: list[str] = []
+    nvcc_commands: dict[str, list[str]] = {}
     build_info: dict[str, object] = {
         "paddle": paddle.__version__,
         "paddle_commit": paddle.version.commit,
@@ -74,11 +76,14 @@ def describe_extension() -> Extension:
         "custom_device": custom_device,
     }
     if toolkit:
-        capabilities = cuda_toolkit.architectures()
-        nvcc_command = [str(toolkit.nvcc), *NVCC_FLAGS, *cuda_toolkit.gencode_flags(capabilities)]
+        nvcc = [str(toolkit.nvcc), *NVCC_FLAGS]
+        nvcc_commands["cu"] = [*nvcc, *cuda_toolkit.gencode_flags(capabilities)]
+        if not left_out:
+            nvcc_commands["cu"].append("-DPF_WITH_HOPPER")
+            nvcc_commands["hopper"] = [*nvcc, *cuda_toolkit.hopper_flags()]
         build_info |= {"cuda": toolkit.version, "architectures": capabilities}
         _link_cuda(extension, toolkit, custom_device)
-    vars(extension).update(nvcc_command=nvcc_command, build_info=build_info)
+    vars(extension).update(nvcc_commands=nvcc_commands, build_info=build_info)
     return extension
 
 

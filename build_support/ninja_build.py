@@ -57,7 +57,10 @@ def _write_rules(ext: Any, path: Path) -> None:
         *ext.extra_compile_args,
         *shlex.split(os.environ.get("CXXFLAGS", "")),
     )
-    nvcc = command(*ext.nvcc_command, own_headers, *shlex.split(os.environ.get("NVCCFLAGS", "")))
+    nvcc_flags = [own_headers, *shlex.split(os.environ.get("NVCCFLAGS", ""))]
+    rules = {"cc": cxx} | {
+        rule: command(*nvcc, *nvcc_flags) for rule, nvcc in ext.nvcc_commands.items()
+    }
     libraries = command(
         *(f"-L{folder}" for folder in ext.library_dirs),
         *(f"-Wl,-rpath,{folder}" for folder in ext.runtime_library_dirs),
@@ -67,9 +70,9 @@ def _write_rules(ext: Any, path: Path) -> None:
 
     with path.open("w", encoding="utf-8") as file:
         writer = ninja.Writer(file, width=10_000)
-        for suffix, compile_command in (("cc", cxx), ("cu", nvcc)):
+        for rule, compile_command in rules.items():
             writer.rule(
-                suffix,
+                rule,
                 f"{compile_command} -MD -MF $out.d -c $in -o $out",
                 description="$out",
                 depfile="$out.d",
@@ -80,5 +83,6 @@ def _write_rules(ext: Any, path: Path) -> None:
         )
         objects = [f"{source}.o" for source in ext.sources]
         for source, target in zip(ext.sources, objects, strict=True):
-            writer.build(target, Path(source).suffix[1:], str(ROOT / source))
+            rule = "hopper" if "hopper" in Path(source).parts else Path(source).suffix[1:]
+            writer.build(target, rule, str(ROOT / source))
         writer.build("library.so", "link", objects)

@@ -14,6 +14,10 @@ import sys
 import venv
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from build_support.cuda_toolkit import CUTLASS
+
 ROOT = Path(__file__).resolve().parents[1]
 OWN_ENVIRONMENT = ROOT / ".venv"
 CPU_PADDLE = "paddlepaddle==3.3.1"
@@ -51,13 +55,15 @@ def has_nvidia_gpu() -> bool:
     return subprocess.getoutput("nvidia-smi -L").startswith("GPU")
 
 
-def install(paddle_folder: Path, extra: str | None) -> None:
+def install(paddle_folder: Path, gpu_paddle: bool, extra: str | None) -> None:
     # pip takes seconds to find that all is in place, so a stamp remembers it.
     state = (paddle_folder, paddle_folder.stat().st_mtime_ns, extra)
     digest = hashlib.sha256(repr(state).encode() + (ROOT / "pyproject.toml").read_bytes())
     stamp = ROOT / "build" / f"installed-{digest.hexdigest()[:12]}"
     if not stamp.exists():
         pip_install(*BUILD_TOOLS)
+        if gpu_paddle:
+            pip_install("--no-deps", CUTLASS)  # for its headers alone
     run(sys.executable, "-W", "ignore", "setup.py", "-q", "build_ext", "--inplace")
     if not stamp.exists():
         pip_install("--no-build-isolation", "--editable", f".[{extra}]" if extra else ".")
@@ -73,7 +79,7 @@ def main() -> None:
     gpu_paddle = any(paddle_folder.parent.glob("paddlepaddle_gpu-*.dist-info"))
     if not gpu_paddle and has_nvidia_gpu():
         print(GPU_ADVICE, file=sys.stderr, flush=True)
-    install(paddle_folder, options.extra)
+    install(paddle_folder, gpu_paddle, options.extra)
     if options.arguments:
         run(sys.executable, *options.arguments)
 

@@ -31,12 +31,14 @@ from paddle_fused.norm import (
     rms_norm,
 )
 from paddle_fused.partial import PartialSum, partial_sum
+from paddle_fused.quantized import QuantLinear, int8_matmul, quantize, scaled_matmul
 
 __all__ = [
     "FastLayerNorm",
     "FastRMSNorm",
     "FusedLinear",
     "PartialSum",
+    "QuantLinear",
     "add",
     "add_layer_norm",
     "add_rms_norm",
@@ -51,13 +53,16 @@ __all__ = [
     "fused_linear_activation",
     "fused_matmul_bias",
     "heaviside",
+    "int8_matmul",
     "layer_norm",
     "maximum",
     "minimum",
     "multiply",
     "partial_sum",
+    "quantize",
     "remainder",
     "rms_norm",
     "scale",
+    "scaled_matmul",
     "subtract",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 import paddle
 
 from paddle_fused._compat import TENSOR_TYPES, dtype_name, keep_type_under_sot
+from paddle_fused._library import native
 
 
 def wrong_type(api: str, name: str, expected: str, value: object) -> TypeError:
@@ -99,3 +100,7 @@ def as_choice(api: str, name: str, value: Any, choices: Collection[str]) -> str:
     if value not in choices:
         raise wrong_value(api, f"unknown {name} {value!r}; choose among {', '.join(choices)}")
     return value
+
+
+def as_activation(api: str, value: Any) -> str:
+    return "none" if value is None else as_choice(api, "activation", value, native.activations)

@@ -68,7 +68,8 @@ class Operator:
         _check(name, inputs, options)
         outputs = append_to_graph(name, [inputs] if self.takes_list else inputs, options)
         if not self.differentiable:
-            outputs[0].stop_gradient = True
+            for output in outputs:
+                output.stop_gradient = True
         return outputs
 
     def _not_a_tensor(self, api: str, index: int, value: object) -> TypeError:

@@ -9,9 +9,8 @@ import paddle
 from paddle import Tensor
 
 from paddle_fused._amp import cast_for_product
-from paddle_fused._arguments import as_bool, as_choice, as_int, wrong_value
+from paddle_fused._arguments import as_activation, as_bool, as_int, wrong_value
 from paddle_fused._compat import autocast_dtype, dtype_name, graph_primitive, in_dygraph
-from paddle_fused._library import native
 from paddle_fused._operator import Operator
 
 
@@ -26,14 +25,6 @@ _KEEP_PREACTIVATION = _operator("pf_linear_pre")
 _OPERATORS = {"none": _KEEP_NOTHING, "relu": _operator("pf_linear_out")}
 
 
-def _activation_name(api: str, activation: Any) -> str:
-    return (
-        "none"
-        if activation is None
-        else as_choice(api, "activation", activation, native.activations)
-    )
-
-
 @graph_primitive
 def _product(
     api: str,
@@ -45,7 +36,7 @@ def _product(
     activation: str | None,
     training: bool = True,
 ) -> Tensor:
-    activation = _activation_name(api, activation)
+    activation = as_activation(api, activation)
     inputs: Sequence[Tensor | None] = (x, weight, bias)
     if dtype := autocast_dtype():
         inputs = cast_for_product(inputs, dtype)
@@ -152,7 +143,7 @@ class FusedLinear(paddle.nn.Linear):
         shape = [as_int(api, "in_features", in_features), as_int(api, "out_features", out_features)]
         if min(shape) < 1:
             raise wrong_value(api, f"the sizes must be positive, but are {shape}")
-        _activation_name(api, activation)
+        as_activation(api, activation)
         paddle.nn.Layer.__init__(self)
         self.transpose_weight = as_bool(api, "transpose_weight", transpose_weight)
         self.activation = activation

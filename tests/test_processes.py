@@ -14,6 +14,7 @@ def test_older_instruction_sets(isa):
         "test_linear.py",
         "test_partial_sum.py",
         "test_elementwise.py",
+        "test_quantized.py",
     ]
     run = python("-m", "pytest", "-qx", "-k", "not any_layout", *files, PADDLE_FUSED_CPU_ISA=isa)
     assert run.returncode == 0, run.stdout

@@ -8,3 +8,6 @@ void norm_backward(Context& context, const NormBackward& problem);
 void sum_windows(Context& context, const ColumnWindow& problem);
 void spread_window(Context& context, const ColumnWindow& problem);
 void elementwise(Context& context, const Elementwise& problem);
+void quantize_rows(Context& context, const RowQuantization& problem);
+void multiply_scaled(Context& context, const ScaledProduct& product);
+bool takes_float_rows(Context& context, const ScaledProduct& product);

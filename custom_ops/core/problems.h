@@ -71,8 +71,34 @@ struct ColumnWindow {
   int64_t rows, width, start, length;
 };
 
+// Each row of x as q times one scale. Where q's rows are longer than x's, they end in zeros.
+struct RowQuantization {
+  Matrix x, q;
+  float* scales;
+};
+
+// One float32 factor for each row, or with a step of 0 for all. None counts as 1.
+struct RowScales {
+  const float* data = nullptr;
+  int64_t step = 0;
+
+  PF_INLINE float operator[](int64_t row) const { return data ? data[row * step] : 1; }
+};
+
+// out = activation(a @ b' * a_scales * b_scales + bias), for an m x k `a` and an n x k `b` of 8
+// bits. An int32 `out` gets the bare sums. k may be zero. Where takes_float_rows says so, `a` may
+// be floats.
+struct ScaledProduct {
+  Matrix a, b;
+  Buffer out;
+  RowScales a_scales = {}, b_scales = {};
+  Buffer bias = {};
+  Activation activation = Activation::None;
+};
+
 // out = op(x, y, parameter); or, given an incoming gradient, dx and dy. Each operand has its own
-// type. An x or y without data is its entry in `numbers`. Outputs are dense in the plan's order.
+// type. An x or y without data is its entry in `numbers`. Outputs have adjacent elements along axis
+// 0.
 struct Elementwise {
   BinaryOp op;
   DType work;  // values are computed in the accumulator of this type

@@ -3,10 +3,16 @@
 #include <algorithm>
 #include <climits>
 
+#include "cpu/simd.h"
+
 // Paddle's wheels hold these libraries without usable headers.
 extern "C" {
 int dnnl_sgemm(char, char, int64_t, int64_t, int64_t, float, const float*, int64_t, const float*,
                int64_t, float, float*, int64_t);
+int dnnl_gemm_s8s8s32(char, char, char, int64_t, int64_t, int64_t, float, const int8_t*, int64_t,
+                      int8_t, const int8_t*, int64_t, int8_t, float, int32_t*, int64_t,
+                      const int32_t*);
+int dnnl_get_effective_cpu_isa();
 void cblas_sgemm(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
                  float*, int);
 void cblas_dgemm(int, int, int, int, int, int, double, const double*, int, const double*, int,
@@ -38,5 +44,28 @@ bool gemm(const Gemm<float>& g) {
 }
 
 bool gemm(const Gemm<double>& g) { return call_cblas(cblas_dgemm, g); }
+
+bool has_exact_int8_gemm() {
+#if defined(PF_WITH_ONEDNN) && defined(__x86_64__)
+  // Asks the library, since ONEDNN_MAX_CPU_ISA may hold it below what the processor has.
+  constexpr int kAvx512Vnni = 0x67;
+  static const bool exact =
+      active_isa() == Isa::Avx512 && (dnnl_get_effective_cpu_isa() & kAvx512Vnni) == kAvx512Vnni;
+  return exact;
+#else
+  return false;
+#endif
+}
+
+bool gemm_int8(int64_t m, int64_t n, int64_t k, const int8_t* a, int64_t a_pitch, const int8_t* b,
+               int64_t b_pitch, int32_t* c) {
+#ifdef PF_WITH_ONEDNN
+  const int32_t no_offset = 0;
+  return dnnl_gemm_s8s8s32('N', 'T', 'F', m, n, k, 1, a, a_pitch, 0, b, b_pitch, 0, 0, c, n,
+                           &no_offset) == 0;
+#else
+  return false;
+#endif
+}
 
 }  // namespace pf::cpu

@@ -23,4 +23,11 @@ struct Gemm {
 [[nodiscard]] bool gemm(const Gemm<float>& g);
 [[nodiscard]] bool gemm(const Gemm<double>& g);
 
+// Without VNNI the library's int8 product saturates on the way.
+bool has_exact_int8_gemm();
+
+// c = a @ b', for an m x k `a` and an n x k `b`. Call it only where the above holds.
+[[nodiscard]] bool gemm_int8(int64_t m, int64_t n, int64_t k, const int8_t* a, int64_t a_pitch,
+                             const int8_t* b, int64_t b_pitch, int32_t* c);
+
 }  // namespace pf::cpu

@@ -34,6 +34,10 @@ cudaDataType_t cuda_type(DType dtype) {
     case DType::Float16: return CUDA_R_16F;
     case DType::BFloat16: return CUDA_R_16BF;
     case DType::Float32: return CUDA_R_32F;
+    case DType::Int8: return CUDA_R_8I;
+    case DType::Int32: return CUDA_R_32I;
+    case DType::Float8E4M3: return CUDA_R_8F_E4M3;
+    case DType::Float8E5M2: return CUDA_R_8F_E5M2;
     default: return CUDA_R_64F;
   }
 }
@@ -70,8 +74,8 @@ struct Descriptors {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, p.preactivation.data);
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, out_pitch);
     }
-    check(cublasLtMatrixLayoutInit(&a, type, p.a.cols, p.a.rows, p.a.pitch));
-    check(cublasLtMatrixLayoutInit(&b, type, p.b.cols, p.b.rows, p.b.pitch));
+    check(cublasLtMatrixLayoutInit(&a, cuda_type(p.a.dtype), p.a.cols, p.a.rows, p.a.pitch));
+    check(cublasLtMatrixLayoutInit(&b, cuda_type(p.b.dtype), p.b.cols, p.b.rows, p.b.pitch));
     check(cublasLtMatrixLayoutInit(&out, type, p.n(), p.m(), out_pitch));
   }
 
@@ -110,25 +114,29 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
 }  // namespace
 
 bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {
-  const bool is_double = p.out.dtype == DType::Float64,
-             is_tf32 = p.out.dtype == DType::Float32 && context.allows_tf32();
-  const cublasComputeType_t compute = is_double ? CUBLAS_COMPUTE_64F
-                                      : is_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                : CUBLAS_COMPUTE_32F;
+  const bool is_double = p.out.dtype == DType::Float64, is_integer = p.out.dtype == DType::Int32,
+             is_tf32 = p.a.dtype == DType::Float32 && context.allows_tf32();
+  const cublasComputeType_t compute = is_double    ? CUBLAS_COMPUTE_64F
+                                      : is_integer ? CUBLAS_COMPUTE_32I
+                                      : is_tf32    ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                   : CUBLAS_COMPUTE_32F;
   const cublasLtHandle_t handle = handle_of(context);
   Descriptors d(p, out_pitch, compute);
 
-  static Memo<std::array<int64_t, 15>, Choice> choices;
+  static Memo<std::array<int64_t, 17>, Choice> choices;
   const Choice choice =
-      choices.get({context.device_index, cuda_type(p.out.dtype), compute, epilogue_of(p), p.m(),
-                   p.n(), p.k(), p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
+      choices.get({context.device_index, cuda_type(p.a.dtype), cuda_type(p.b.dtype),
+                   cuda_type(p.out.dtype), compute, epilogue_of(p), p.m(), p.n(), p.k(),
+                   p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
                    alignment_of(p.a.data), alignment_of(p.b.data), alignment_of(p.out.data)},
                   [&] { return choose_algorithm(handle, d, p); });
   if (!choice) return false;
 
   static constexpr float kFloats[] = {1, 0};
   static constexpr double kDoubles[] = {1, 0};
-  const auto factor = [&](int i) {
+  static constexpr int32_t kIntegers[] = {1, 0};
+  const auto factor = [&](int i) -> const void* {
+    if (is_integer) return kIntegers + i;
     return is_double ? static_cast<const void*>(kDoubles + i) : kFloats + i;
   };
   void* workspace = choice->workspaceSize ? context.scratch<char>(choice->workspaceSize) : nullptr;

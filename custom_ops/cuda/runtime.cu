@@ -76,7 +76,12 @@ Device device_of(const Context& context) {
                                  context.device_index));
     cudaFuncAttributes attributes;
     check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(probe_kernel)));
-    device.hopper_code = attributes.ptxVersion >= 90;
+    int major, minor;
+    check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, context.device_index));
+    check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, context.device_index));
+    device.capability = 10 * major + minor;
+    device.architecture = attributes.ptxVersion;
+    device.hopper_code = device.architecture >= 90;
     return device;
   });
 }

@@ -14,6 +14,8 @@ inline constexpr int kVectorBytes = 16;  // the widest access of one thread
 struct Device {
   int multiprocessors;
   int shared_bytes;  // the most that one block may have
+  int capability;    // the GPU's, such as 90
+  int architecture;  // what our kernels were compiled for, such as 90
   bool hopper_code;  // our kernels run as compute capability 9.0 or later: clusters, early launch
 };
 

@@ -236,9 +236,9 @@ bool wants_folding(const Elementwise& p) {
   const auto is_foldable = [&](Slot slot) {
     return continues(row, rows, slot) || p.operands[slot].dtype == pack_type(p);
   };
-  return !p.is_backward() && p.plan.rank > 1 && row_bytes < kLineBytes &&
-         row_bytes % kVectorBytes != 0 && row.extent * rows.extent < INT32_MAX && is_foldable(kX) &&
-         is_foldable(kY);
+  return !p.is_backward() && p.plan.rank > 1 && continues(row, rows, kOut) &&
+         row_bytes < kLineBytes && row_bytes % kVectorBytes != 0 &&
+         row.extent * rows.extent < INT32_MAX && is_foldable(kX) && is_foldable(kY);
 }
 
 TilePlan plan_folded(const Elementwise& p, const Device& device) {

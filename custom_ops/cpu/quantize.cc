@@ -1,0 +1,42 @@
+#include "math/quantize.h"
+
+#include "cpu/kernels.h"
+#include "cpu/rows.h"
+#include "cpu/simd.h"
+#include "cpu/threads.h"
+
+namespace pf::cpu {
+namespace {
+
+template <typename Q>
+PF_INLINE float quantize_row(const float* x, uint8_t* codes, int64_t count) {
+  uint32_t largest = 0;
+#pragma omp simd reduction(max : largest)
+  for (int64_t i = 0; i < count; ++i) largest = std::max(largest, size_bits(x[i]));
+  const float scale = scale_for<Q>(largest);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) codes[i] = quantized<Q>(x[i], scale);
+  return scale;
+}
+
+}  // namespace
+
+void quantize_rows(Context& context, const RowQuantization& p) {
+  const int64_t cols = p.x.cols;
+  const int threads = threads_for(p.x.rows, p.x.rows * cols);
+  const Spares<float> spares(context, threads, is_half(p.x.dtype), cols);
+  parallel_for(threads, p.x.rows, [&](int thread, int64_t begin, int64_t end) {
+    vectorised([&] {
+      for (int64_t row = begin; row < end; ++row) {
+        const float* x = read_run(p.x.advanced(row * p.x.pitch), cols, spares(thread, 0));
+        uint8_t* codes = static_cast<uint8_t*>(p.q.data) + row * p.q.pitch;
+        dispatch_code(p.q.dtype, [&](auto code) {
+          p.scales[row] = quantize_row<decltype(code)>(x, codes, cols);
+        });
+        std::fill(codes + cols, codes + p.q.pitch, 0);
+      }
+    });
+  });
+}
+
+}  // namespace pf::cpu

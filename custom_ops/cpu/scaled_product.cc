@@ -1,0 +1,173 @@
+// Products with 8-bit weights, tile by tile. Here `a` may also be of a float type.
+#include <atomic>
+
+#include "cpu/blocks.h"
+#include "cpu/gemm.h"
+#include "cpu/kernels.h"
+#include "cpu/rows.h"
+#include "cpu/simd.h"
+#include "cpu/threads.h"
+#include "math/activation.h"
+#include "math/quantize.h"
+
+namespace pf::cpu {
+namespace {
+
+constexpr int64_t kFewRows = 4;  // up to here, packing the weights costs more than it gains
+constexpr int64_t kTileHeight = 512, kTileWidth = 768;
+constexpr int64_t kDepth = 1024;  // float32 sums this many int8 products exactly
+
+Matrix rows_from(const Matrix& matrix, int64_t first, int64_t most) {
+  return {matrix.advanced(first * matrix.pitch), std::min(most, matrix.rows - first), matrix.cols,
+          matrix.pitch};
+}
+
+void widen_block(const Matrix& from, int64_t col, int64_t cols, float* to) {
+  for (int64_t row = 0; row < from.rows; ++row)
+    convert_run(from.advanced(row * from.pitch + col), {to + row * cols, DType::Float32}, cols);
+}
+
+PF_INLINE int32_t dot(const int8_t* a, const int8_t* b, int64_t count) {
+  int32_t sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += int16_t{a[i]} * int16_t{b[i]};
+  return sum;
+}
+
+template <typename Q>
+PF_INLINE float dot(const float* a, const Q* b, int64_t count) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(b);
+  return sum_pairs<float>(count, {},
+                          [=](int64_t i, float& sum, float&) {
+                            if constexpr (std::is_integral_v<Q>) {
+                              sum += a[i] * b[i];
+                            } else {
+                              sum += a[i] * widen(Q{bytes[i]});
+                            }
+                          })
+      .first;
+}
+
+// Reads each weight once.
+template <typename A, typename Q, typename Sum>
+void stream_weights(const A* a, int64_t rows, int64_t pitch, const Matrix& b, Sum* sums) {
+  constexpr int64_t kBytesAhead = 4096;
+  vectorised([&] {
+    for (int64_t col = 0; col < b.rows; ++col) {
+      const Q* weights = static_cast<const Q*>(b.data) + col * b.pitch;
+      prefetch_run(weights + kBytesAhead, std::min(b.cols, kBytesAhead));
+      for (int64_t row = 0; row < rows; ++row)
+        sums[row * b.rows + col] = dot(a + row * pitch, weights, b.cols);
+    }
+  });
+}
+
+struct FloatSpares {
+  float *a, *b, *partial;
+};
+
+template <typename Sum>
+bool sum_as_floats(const Matrix& a, const Matrix& b, Sum* sums, FloatSpares spares) {
+  const int64_t count = a.rows * b.rows;
+  std::fill_n(sums, count, 0);
+  for (int64_t inner = 0; inner < a.cols; inner += kDepth) {
+    const int64_t depth = std::min(kDepth, a.cols - inner);
+    widen_block(a, inner, depth, spares.a);
+    widen_block(b, inner, depth, spares.b);
+    if (!gemm(Gemm<float>{false, true, a.rows, b.rows, depth, spares.a, depth, spares.b, depth, 0,
+                          spares.partial, b.rows}))
+      return false;
+    vectorised([&] {
+#pragma omp simd
+      for (int64_t i = 0; i < count; ++i) sums[i] += static_cast<Sum>(spares.partial[i]);
+    });
+  }
+  return true;
+}
+
+// `factors` and `bias` start at the tile's first column.
+template <typename Sum>
+void finish_tile(const ScaledProduct& p, const Sum* sums, int64_t row, int64_t rows, int64_t col,
+                 int64_t cols, const float* factors, const float* bias) {
+  vectorised([&] {
+    alignas(64) float spare[kTileWidth];
+    for (int64_t end = row + rows; row < end; ++row, sums += cols) {
+      const Buffer out = p.out.advanced(row * p.b.rows + col);
+      if (out.dtype == DType::Int32) {
+        std::memcpy(out.data, sums, cols * sizeof(Sum));
+        continue;
+      }
+      float* values = run_for(out, spare);
+      const float row_scale = p.a_scales[row];
+      dispatch_activation(p.activation, [&](auto activation) {
+#pragma omp simd
+        for (int64_t i = 0; i < cols; ++i)
+          values[i] = activation.value(sums[i] * row_scale * factors[i] + bias[i]);
+      });
+      write_run(values, out, cols);
+    }
+  });
+}
+
+template <typename Sum>
+bool multiply_tiles(Context& context, const ScaledProduct& p) {
+  constexpr bool kIntegers = std::is_integral_v<Sum>;
+  const int64_t m = p.a.rows, n = p.b.rows, k = p.a.cols;
+  const bool streams = m <= kFewRows || k == 0,
+             widens = !streams && !(kIntegers && has_exact_int8_gemm());
+  const int threads =
+      threads_for(ceil_div(n, 16) * ceil_div(m, kTileHeight), (m / 8 + 1) * n * (k / 8 + 1));
+  const int64_t height = ceil_div(m, ceil_div(m, kTileHeight)), down = ceil_div(m, height);
+  const int64_t wanted_across = ceil_div(round_up(ceil_div(n, kTileWidth) * down, threads), down);
+  const int64_t width = round_up(ceil_div(n, wanted_across), 16), across = ceil_div(n, width);
+  const int64_t depth = std::min(k, kDepth);
+
+  const Spares<float> columns(context, 1, 2, n), few_rows(context, 1, streams && !kIntegers, m * k);
+  for (int64_t col = 0; col < n; ++col) columns(0, 0)[col] = p.b_scales[col];
+  const float* bias = read_parameter(p.bias, n, 0.f, columns(0, 1));
+  if (streams && !kIntegers && k > 0) widen_block(p.a, 0, k, few_rows(0, 0));
+  const Spares<Sum> tiles(context, threads, 1, height * width);
+  const Spares<float> floats(context, threads, widens, (height + width) * depth + height * width);
+
+  std::atomic<bool> succeeded{true};
+  parallel_for(threads, down * across, [&](int thread, int64_t begin, int64_t end) {
+    Sum* sums = tiles(thread, 0);
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t row = tile / across * height, col = tile % across * width;
+      const Matrix a = rows_from(p.a, row, height), b = rows_from(p.b, col, width);
+      if (widens) {
+        float* spare = floats(thread, 0);
+        if (!sum_as_floats(a, b, sums,
+                           {spare, spare + height * depth, spare + (height + width) * depth}))
+          succeeded = false;
+      } else if constexpr (kIntegers) {
+        const auto* codes = static_cast<const int8_t*>(a.data);
+        if (streams) {
+          stream_weights<int8_t, int8_t>(codes, a.rows, a.pitch, b, sums);
+        } else if (!gemm_int8(a.rows, b.rows, k, codes, a.pitch, static_cast<const int8_t*>(b.data),
+                              b.pitch, sums)) {
+          succeeded = false;
+        }
+      } else {
+        dispatch_code(b.dtype, [&](auto code) {
+          stream_weights<float, decltype(code)>(few_rows(0, 0), a.rows, k, b, sums);
+        });
+      }
+      finish_tile(p, sums, row, a.rows, col, b.rows, columns(0, 0) + col, bias + col);
+    }
+  });
+  return succeeded;
+}
+
+}  // namespace
+
+bool takes_float_rows(Context&, const ScaledProduct&) { return true; }
+
+void multiply_scaled(Context& context, const ScaledProduct& p) {
+  if (p.a.dtype == DType::Int8 ? multiply_tiles<int32_t>(context, p)
+                               : multiply_tiles<float>(context, p))
+    return;
+  throw std::runtime_error(
+      message("the matrix library failed on a product of ", Shape{p.a.rows, p.a.cols, p.b.rows}));
+}
+
+}  // namespace pf::cpu

@@ -1,0 +1,12 @@
+// Products of a few rows by 8-bit weights, which read each weight once at the speed of memory.
+#pragma once
+
+#include "core/context.h"
+#include "core/problems.h"
+
+namespace pf::cuda {
+
+bool can_stream_weights(const Context& context, const ScaledProduct& product);
+void stream_weights(Context& context, const ScaledProduct& product);
+
+}  // namespace pf::cuda

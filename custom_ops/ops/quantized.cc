@@ -1,0 +1,230 @@
+#include "ops/quantized.h"
+
+#include "ops/backend.h"
+
+namespace pf::ops {
+namespace {
+
+constexpr int64_t kFirstOverflowingDepth = 131072;  // times -128 * -128 is 2^31
+
+Matrix rows_of(const Tensor& tensor) {
+  const int64_t cols = tensor.shape.back();
+  return {tensor, element_count({tensor.shape.begin(), tensor.shape.end() - 1}), cols, cols};
+}
+
+RowScales scales_of(const Tensor& scale) {
+  return {static_cast<const float*>(scale.data), scale.numel() > 1};
+}
+
+void require_code(const char* name, DType dtype) {
+  require(dtype == DType::Int8 || is_float8(dtype), name, " is ", dtype,
+          "; use int8, float8_e4m3fn or float8_e5m2");
+}
+
+void require_narrow_float(const char* name, DType dtype) {
+  require(is_half(dtype) || dtype == DType::Float32, name, " is ", dtype,
+          "; use float16, bfloat16 or float32");
+}
+
+void require_no_overflow(DType code, int64_t depth) {
+  require(code != DType::Int8 || depth < kFirstOverflowingDepth, "the inner size is ", depth,
+          ", but sums of int8 products can overflow from ", kFirstOverflowingDepth, " on");
+}
+
+Shape product_shape(const Shape& a, const Shape& b) {
+  require(!a.empty() && b.size() == 2 && may_equal(a.back(), b[1]), "cannot multiply shapes ", a,
+          " and ", b, "; they must be [..., K] and [N, K]");
+  Shape out = a;
+  out.back() = b[0];
+  return out;
+}
+
+// One number; or the rows' shape, alone or with a last extent of 1.
+void require_scale_shape(const char* name, const Shape& scale, Shape rows) {
+  rows.back() = 1;
+  const bool fits = element_count(scale) == 1 || may_equal(scale, rows) ||
+                    may_equal(scale, Shape(rows.begin(), rows.end() - 1));
+  require(fits, name, " must have one element or shape ", rows, ", but has shape ", scale);
+}
+
+void require_bias_shape(const Shape& bias, int64_t features) {
+  require(may_equal(bias, Shape{features}), "the bias must have shape [", features, "], but has ",
+          bias);
+}
+
+// out = op(x, y), all broadcast to the shape of `out`.
+void apply(Context& context, BinaryOp op, const Tensor& x, const Tensor& y, const Tensor& out) {
+  if (out.numel() == 0) return;
+  Elementwise problem{op, out.dtype, StridePlan(out.shape)};
+  for (const auto& [slot, tensor] : {std::pair{kX, &x}, {kY, &y}, {kOut, &out}}) {
+    problem.operands[slot] = *tensor;
+    problem.plan.add_operand(slot, *tensor);
+  }
+  problem.plan.merge_axes();
+  PF_RUN(elementwise, context, problem);
+}
+
+Tensor converted(Context& context, const Tensor& tensor, DType dtype) {
+  if (!tensor.present() || tensor.dtype == dtype) return tensor;
+  const Tensor copy = context.allocate(tensor.shape, dtype);
+  apply(context, BinaryOp::Second, {}, tensor, copy);
+  return copy;
+}
+
+enum MatmulInput { kA, kB, kAScale, kBScale, kMatmulBias };
+enum LinearInput { kInput, kWeight, kWeightScale, kBias, kOutGrad };
+
+Tensor codes_of(const QuantLinear& op, const Tensors& in) {
+  return {{in[kWeight].data, op.code}, in[kWeight].shape};
+}
+
+Matrix float_weight(Context& context, const QuantLinear& op, const Tensors& in) {
+  const Tensor weight = context.allocate(in[kWeight].shape, in[kInput].dtype);
+  apply(context, BinaryOp::Multiply, codes_of(op, in),
+        {in[kWeightScale], {in[kWeightScale].numel(), 1}}, weight);
+  return rows_of(weight);
+}
+
+}  // namespace
+
+Shapes Quantize::shapes(const Shapes& in) const {
+  require(!in[0].empty(), "x must have at least 1 axis, but its shape is ", in[0]);
+  Shape scale = in[0];
+  scale.back() = 1;
+  return {in[0], scale};
+}
+
+DTypes Quantize::dtypes(const DTypes& in) const {
+  require_narrow_float("x", in[0]);
+  require_code("dtype", code);
+  return {code, DType::Float32};
+}
+
+Tensors Quantize::forward(Context& context, const Tensors& in) const {
+  dtypes(dtypes_of(in));
+  const Shapes sizes = shapes(shapes_of(in));
+  const Tensor q = context.allocate(sizes[0], code),
+               scale = context.allocate(sizes[1], DType::Float32);
+  const RowQuantization problem{rows_of(in[0]), rows_of(q), static_cast<float*>(scale.data)};
+  if (scale.numel() > 0) PF_RUN(quantize_rows, context, problem);
+  return {q, scale};
+}
+
+Shapes ScaledMatmul::shapes(const Shapes& in) const {
+  const Shape out = product_shape(in[kA], in[kB]);
+  if (!roles.given(kAScale)) return require_no_overflow(DType::Int8, in[kB][1]), Shapes{out};
+  require_scale_shape("a_scale", in[kAScale], in[kA]);
+  require_scale_shape("b_scale", in[kBScale], in[kB]);
+  if (roles.given(kMatmulBias)) require_bias_shape(in[kMatmulBias], out.back());
+  return {out};
+}
+
+DTypes ScaledMatmul::dtypes(const DTypes& in) const {
+  if (!roles.given(kAScale)) {
+    require(in[kA] == DType::Int8 && in[kB] == DType::Int8, "a and b must be int8, but are ",
+            in[kA], " and ", in[kB]);
+    return {DType::Int32};
+  }
+  require_code("a", in[kA]);
+  require_code("b", in[kB]);
+  require(is_float8(in[kA]) == is_float8(in[kB]), "a is ", in[kA], " but b is ", in[kB]);
+  require(in[kAScale] == DType::Float32 && in[kBScale] == DType::Float32,
+          "the scales must be float32, but are ", in[kAScale], " and ", in[kBScale]);
+  const DType usual = roles.given(kMatmulBias) ? in[kMatmulBias] : DType::Float32;
+  require_narrow_float("the bias", usual);
+  require_narrow_float("out_dtype", out_dtype.value_or(usual));
+  return {out_dtype.value_or(usual)};
+}
+
+Tensors ScaledMatmul::forward(Context& context, const Tensors& in) const {
+  const DType dtype = dtypes(dtypes_of(in))[0];
+  Shape shape = shapes(shapes_of(in))[0];
+  require_no_overflow(in[kA].dtype, in[kA].shape.back());
+  const Tensor out = context.allocate(std::move(shape), dtype);
+  ScaledProduct product{
+      rows_of(in[kA]), rows_of(in[kB]), out, {}, {}, roles.buffer(kMatmulBias, in[kMatmulBias]),
+      activation};
+  if (roles.given(kAScale))
+    product.a_scales = scales_of(in[kAScale]), product.b_scales = scales_of(in[kBScale]);
+  if (out.numel() > 0) PF_RUN(multiply_scaled, context, product);
+  return {out};
+}
+
+Shapes QuantLinear::shapes(const Shapes& in) const {
+  const Shape out = product_shape(in[kInput], in[kWeight]);
+  if (quantizes_input) require_no_overflow(code, in[kWeight][1]);
+  require_scale_shape("weight_scale", in[kWeightScale], in[kWeight]);
+  if (roles.given(kBias)) require_bias_shape(in[kBias], out.back());
+  return {out};
+}
+
+DTypes QuantLinear::dtypes(const DTypes& in) const {
+  const DType stored = code == DType::Int8 ? code : DType::UInt8;
+  require_narrow_float("the input", in[kInput]);
+  require(in[kWeight] == stored && in[kWeightScale] == DType::Float32,
+          "the weight and its scale must be ", stored, " and float32, but are ", in[kWeight],
+          " and ", in[kWeightScale]);
+  if (roles.given(kBias)) require_narrow_float("the bias", in[kBias]);
+  return {in[kInput]};
+}
+
+Tensors QuantLinear::forward(Context& context, const Tensors& in) const {
+  const DType dtype = dtypes(dtypes_of(in))[0];
+  const Tensor out = context.allocate(shapes(shapes_of(in))[0], dtype);
+  if (out.numel() == 0) return {out};
+  const Tensor bias = roles.given(kBias) ? in[kBias] : Tensor{};
+  ScaledProduct product{rows_of(in[kInput]),
+                        rows_of(codes_of(*this, in)),
+                        out,
+                        {},
+                        scales_of(in[kWeightScale]),
+                        bias};
+  if (quantizes_input) {
+    const Matrix x = product.a;
+    const int64_t pitch = round_up(x.cols, 16);  // as tensor cores want it
+    const RowQuantization rows{
+        x,
+        {context.allocate({x.rows, pitch}, code), x.rows, x.cols, pitch, false, true},
+        context.scratch<float>(x.rows)};
+    PF_RUN(quantize_rows, context, rows);
+    product.a = rows.q, product.a_scales = {rows.scales, 1};
+  } else if (!PF_RUN(takes_float_rows, context, product)) {
+    const Product floats{product.a, float_weight(context, *this, in).t(), out,
+                         converted(context, bias, dtype)};
+    return PF_RUN(multiply, context, floats), Tensors{out};
+  }
+  PF_RUN(multiply_scaled, context, product);
+  return {out};
+}
+
+Tensors QuantLinear::backward(Context& context, const Tensors& in) const {
+  Tensors grads;
+  for (LinearInput input : {kInput, kWeight, kWeightScale, kBias})
+    grads.push_back(
+        allocate_if(roles.wants_grad(input), context, in[input].shape, in[input].dtype));
+  const Tensor& dy = in[kOutGrad];
+  const bool is_zero = !dy.present() || dy.numel() == 0;
+  for (LinearInput input : {kInput, kWeight, kWeightScale, kBias}) {
+    if (is_zero || input == kWeight || input == kWeightScale) fill_zero(context, grads[input]);
+  }
+  if (is_zero) return grads;
+  require_incoming(dy, shapes(shapes_of(in))[0], in[kInput].dtype);
+
+  const Tensor& d_bias = grads[kBias];
+  const Tensor sums = d_bias.present() && d_bias.dtype != dy.dtype
+                          ? context.allocate(d_bias.shape, dy.dtype)
+                          : d_bias;
+  const bool wants_dx = grads[kInput].present() && grads[kInput].numel() > 0;
+  const Matrix dz = PF_RUN(activation_grad, context,
+                           (ActivationGrad{rows_of(dy), {}, Activation::None, sums, wants_dx}));
+  if (sums.data != d_bias.data) apply(context, BinaryOp::Second, {}, sums, d_bias);
+  if (wants_dx)
+    PF_RUN(multiply, context, (Product{dz, float_weight(context, *this, in), grads[kInput]}));
+  return grads;
+}
+
+bool QuantLinear::backward_reads(size_t input) const {
+  return (input == kWeight || input == kWeightScale) && roles.wants_grad(kInput);
+}
+
+}  // namespace pf::ops
