@@ -284,3 +284,12 @@ def test_fp8_on_a_paddle_without_it():
         pf.quantize(tensor([1]), "float8_e5m2")
     with pytest.raises(ValueError, match="needs Paddle 3"):
         pf.QuantLinear(2, 2, "fp8")
+
+
+@every_mode
+@pytest.mark.usefixtures("on_cpu")
+def test_training_an_adapter_through_the_layer_in_a_graph(mode, rng):
+    layer, weight, _ = quantised_layer(rng, mode)
+    x, dy = tensor(draw(rng, (6, 40), "float32"), grad=True), draw(rng, (6, 19), "float32")
+    paddle.jit.to_static(layer, full_graph=True)(x).backward(tensor(dy))
+    assert_close(x.grad, dy @ weight.T, "float32", scale=2)

@@ -140,10 +140,12 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
 template <typename A>
 void run(Context& context, const ScaledProduct& p) {
   const int64_t blocks = ceil_div(p.b.rows, kColumns);
-  const int64_t to_fill = int64_t{device_of(context).multiprocessors} * kMostWarps / blocks;
-  const int warps = std::clamp<int64_t>(
-      std::min(to_fill, ceil_div(p.b.cols, kChunksInFlight * kChunk)), 2, kMostWarps);
   const int groups = p.a.rows <= 8 ? 1 : kMostRows / 8;
+  // With more rows a warp has more sums to hand over, so no more warps than fill the GPU.
+  const int64_t to_fill = int64_t{device_of(context).multiprocessors} * kMostWarps / blocks;
+  const int64_t wanted = groups == 1 ? kMostWarps : std::max<int64_t>(to_fill, 4);
+  const int warps = std::clamp<int64_t>(
+      std::min(wanted, ceil_div(p.b.cols, kChunksInFlight * kChunk)), 2, kMostWarps);
   launch(context, groups == 1 ? weight_stream_kernel<A, 1> : weight_stream_kernel<A, kMostRows / 8>,
          {grid_size(blocks), unsigned(warps * kWarp),
           warps * 8 * groups * kColumns * int{sizeof(float)}},
