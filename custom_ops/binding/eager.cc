@@ -44,7 +44,8 @@ void tape_backward(paddle::CustomOpKernelContext* call) {
   std::string_view options = options_of(call->Attrs());
   const std::string name(take_until(';', options));
   std::string_view disguises = take_until(';', options);
-  const std::vector<Source>& sources = eager_operators().at(name).sources;
+  const EagerOperator& op = eager_operators().at(name);
+  const std::vector<Source>& sources = op.sources;
   PaddleTensors tape = *call->AllMutableInput();
   for (size_t i = 0; !disguises.empty(); ++i) restore(tape[i], take_until('|', disguises));
   const auto incoming = tape.end() - count_of(Source::kIncoming, sources);
@@ -61,7 +62,7 @@ void tape_backward(paddle::CustomOpKernelContext* call) {
                                                     : incoming[index]);
     }
   }
-  assign_outputs(call, eager_operators().at(name).backward(arguments, options));
+  assign_outputs(call, op.backward(arguments, options));
 }
 
 // Without this, Paddle would drop a second derivative without a word.
@@ -105,14 +106,14 @@ PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs,
 
 TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const PaddleTensors& outputs,
                        std::string_view options) {
-  const std::vector<bool> read =
-      eager_operators().at(name).inputs_read_by_backward(inputs.size(), options);
+  const EagerOperator& op = eager_operators().at(name);
+  const std::vector<bool> read = op.inputs_read_by_backward(inputs.size(), options);
   std::string disguises;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined()) inputs[i] = placeholder_like(outputs[0]);
     disguises.append(disguise(inputs[i], read[i])).push_back('|');
   }
-  const std::vector<Source>& sources = eager_operators().at(name).sources;
+  const std::vector<Source>& sources = op.sources;
   for (const auto [kind, index] : sources) {
     if (kind == Source::kOutput) inputs.push_back(outputs[index]);
   }

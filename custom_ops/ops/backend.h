@@ -25,6 +25,21 @@ inline void require_float(const char* name, DType dtype) {
   require(is_float(dtype), name, " is ", dtype, "; use float16, bfloat16, float32 or float64");
 }
 
+// By default the leading axes are rows.
+inline Matrix matrix_of(const Tensor& tensor, bool split_after_first_axis = false,
+                        bool transposed = false) {
+  const Shape& shape = tensor.shape;
+  const auto split = split_after_first_axis ? shape.begin() + 1 : shape.end() - 1;
+  const int64_t rows = element_count({shape.begin(), split}),
+                cols = element_count({split, shape.end()});
+  return {tensor, rows, cols, cols, transposed};
+}
+
+inline void require_bias_shape(const Shape& bias, int64_t features) {
+  require(may_equal(bias, Shape{features}), "the bias must have shape [", features, "], but has ",
+          bias);
+}
+
 // Paddle does not check a gradient that a caller or a hook supplies.
 inline void require_incoming(const Tensor& grad, const Shape& shape, DType dtype) {
   require(grad.shape == shape && grad.dtype == dtype, "the output is ", dtype, " ", shape,

@@ -7,14 +7,6 @@ namespace {
 
 enum Input { kX, kWeight, kBias, kKept };
 
-Matrix matrix_of(const Tensor& tensor, bool split_after_first_axis, bool transposed) {
-  const Shape& shape = tensor.shape;
-  const auto split = split_after_first_axis ? shape.begin() + 1 : shape.end() - 1;
-  const int64_t rows = element_count({shape.begin(), split}),
-                cols = element_count({split, shape.end()});
-  return {tensor, rows, cols, cols, transposed};
-}
-
 Product product_of(const Linear& op, const Tensors& in, Buffer out) {
   return {matrix_of(in[kX], op.transpose_x, op.transpose_x),
           matrix_of(in[kWeight], false, op.transpose_weight), out,
@@ -39,10 +31,7 @@ Shapes Linear::shapes(const Shapes& in) const {
   require(may_equal(transpose_x ? x.front() : x.back(), inner), "cannot multiply x of shape ", x,
           transpose_x ? " (transposed)" : "", " by a weight of shape ", weight,
           transpose_weight ? " (transposed)" : "");
-  if (roles.given(kBias)) {
-    require(may_equal(in[kBias], Shape{features}), "the bias must have shape [", features,
-            "], but has ", in[kBias]);
-  }
+  if (roles.given(kBias)) require_bias_shape(in[kBias], features);
   Shape out(x.begin() + transpose_x, x.end() - !transpose_x);
   out.push_back(features);
   return Shapes(1 + (kept == Kept::Preactivation), out);
@@ -88,7 +77,7 @@ Tensors Linear::backward(Context& context, const Tensors& in) const {
     forward.out = context.allocate(shape, dy.dtype);
     PF_RUN(multiply, context, forward);
   }
-  const ActivationGrad pass{matrix_of(dy, false, false), forward.out, activation, grads[kBias],
+  const ActivationGrad pass{matrix_of(dy), forward.out, activation, grads[kBias],
                             grads[kX].present() || grads[kWeight].present()};
   const Matrix dz = PF_RUN(activation_grad, context, pass);
   multiply_into(context, grads[kX], transpose_x, dz, forward.b.t());

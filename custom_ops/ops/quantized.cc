@@ -7,11 +7,6 @@ namespace {
 
 constexpr int64_t kFirstOverflowingDepth = 131072;  // times -128 * -128 is 2^31
 
-Matrix rows_of(const Tensor& tensor) {
-  const int64_t cols = tensor.shape.back();
-  return {tensor, element_count({tensor.shape.begin(), tensor.shape.end() - 1}), cols, cols};
-}
-
 RowScales scales_of(const Tensor& scale) {
   return {static_cast<const float*>(scale.data), scale.numel() > 1};
 }
@@ -47,11 +42,6 @@ void require_scale_shape(const char* name, const Shape& scale, Shape rows) {
   require(fits, name, " must have one element or shape ", rows, ", but has shape ", scale);
 }
 
-void require_bias_shape(const Shape& bias, int64_t features) {
-  require(may_equal(bias, Shape{features}), "the bias must have shape [", features, "], but has ",
-          bias);
-}
-
 // out = op(x, y), all broadcast to the shape of `out`.
 void apply(Context& context, BinaryOp op, const Tensor& x, const Tensor& y, const Tensor& out) {
   if (out.numel() == 0) return;
@@ -82,7 +72,7 @@ Matrix float_weight(Context& context, const QuantLinear& op, const Tensors& in) 
   const Tensor weight = context.allocate(in[kWeight].shape, in[kInput].dtype);
   apply(context, BinaryOp::Multiply, codes_of(op, in),
         {in[kWeightScale], {in[kWeightScale].numel(), 1}}, weight);
-  return rows_of(weight);
+  return matrix_of(weight);
 }
 
 }  // namespace
@@ -105,7 +95,7 @@ Tensors Quantize::forward(Context& context, const Tensors& in) const {
   const Shapes sizes = shapes(shapes_of(in));
   const Tensor q = context.allocate(sizes[0], code),
                scale = context.allocate(sizes[1], DType::Float32);
-  const RowQuantization problem{rows_of(in[0]), rows_of(q), static_cast<float*>(scale.data)};
+  const RowQuantization problem{matrix_of(in[0]), matrix_of(q), static_cast<float*>(scale.data)};
   if (scale.numel() > 0) PF_RUN(quantize_rows, context, problem);
   return {q, scale};
 }
@@ -142,7 +132,7 @@ Tensors ScaledMatmul::forward(Context& context, const Tensors& in) const {
   require_no_overflow(in[kA].dtype, in[kA].shape.back());
   const Tensor out = context.allocate(std::move(shape), dtype);
   ScaledProduct product{
-      rows_of(in[kA]), rows_of(in[kB]), out, {}, {}, roles.buffer(kMatmulBias, in[kMatmulBias]),
+      matrix_of(in[kA]), matrix_of(in[kB]), out, {}, {}, roles.buffer(kMatmulBias, in[kMatmulBias]),
       activation};
   if (roles.given(kAScale))
     product.a_scales = scales_of(in[kAScale]), product.b_scales = scales_of(in[kBScale]);
@@ -173,8 +163,8 @@ Tensors QuantLinear::forward(Context& context, const Tensors& in) const {
   const Tensor out = context.allocate(shapes(shapes_of(in))[0], dtype);
   if (out.numel() == 0) return {out};
   const Tensor bias = roles.given(kBias) ? in[kBias] : Tensor{};
-  ScaledProduct product{rows_of(in[kInput]),
-                        rows_of(codes_of(*this, in)),
+  ScaledProduct product{matrix_of(in[kInput]),
+                        matrix_of(codes_of(*this, in)),
                         out,
                         {},
                         scales_of(in[kWeightScale]),
@@ -216,7 +206,7 @@ Tensors QuantLinear::backward(Context& context, const Tensors& in) const {
                           : d_bias;
   const bool wants_dx = grads[kInput].present() && grads[kInput].numel() > 0;
   const Matrix dz = PF_RUN(activation_grad, context,
-                           (ActivationGrad{rows_of(dy), {}, Activation::None, sums, wants_dx}));
+                           (ActivationGrad{matrix_of(dy), {}, Activation::None, sums, wants_dx}));
   if (sums.data != d_bias.data) apply(context, BinaryOp::Second, {}, sums, d_bias);
   if (wants_dx)
     PF_RUN(multiply, context, (Product{dz, float_weight(context, *this, in), grads[kInput]}));
