@@ -46,6 +46,10 @@ def test_large_tensors(shape, start, length, dtype):
     check(3, shape, start, length, dtype)
 
 
+def test_gradients_larger_than_the_cache():
+    check(15, (2999, 379), 7, 101, "float16")
+
+
 @pytest.mark.parametrize("count", [64, 65, 481, 3000])
 def test_long_lists(count):
     check(count, (3, 11), 2, 7, "float16")

@@ -106,12 +106,12 @@ def test_a_call_on_views_allocates_only_its_output(dtype, layout, trains, rng):
 
 
 @pytest.mark.skipif(not has_memory_statistics, reason="this Paddle cannot reset its peak")
-@pytest.mark.parametrize("shape", [[2048], [1024, 1], []])
+@pytest.mark.parametrize("shape", [[640], [768, 1], []])
 def test_a_broadcast_gradient_needs_no_full_size_temporary(shape, rng):
-    x, y = view(rng, [1024, 2048], "float32", [1, 0])[0], tensor(np.ones(shape), grad=True)
-    out, incoming = pf.multiply(x, y), tensor(np.ones((1024, 2048)))
+    x, y = view(rng, [768, 640], "float32", [1, 0])[0], tensor(np.ones(shape), grad=True)
+    out, incoming = pf.multiply(x, y), tensor(np.ones((768, 640)))
     # Paddle itself copies the gradient that starts the pass.
-    assert peak_bytes(lambda: out.backward(incoming)) < 1.1 * 1024 * 2048 * 4
+    assert peak_bytes(lambda: out.backward(incoming)) < 1.1 * 768 * 640 * 4
 
 
 def test_a_view_that_leaves_its_memory_is_refused():

@@ -1,6 +1,6 @@
 #include "binding/context.h"
 
-#include "cpu/pages.h"
+#include "binding/host_blocks.h"
 
 // clang-format off
 #define PF_PADDLE_TYPES(X)                                                                      \
@@ -90,10 +90,11 @@ Tensor PaddleContext::allocate(Shape shape, DType dtype) {
   int64_t bytes;
   require(!__builtin_mul_overflow(element_count(shape), size_of(dtype), &bytes), "shape ", shape,
           " is too large");
-  paddle::Tensor& tensor =
-      allocations_.emplace_back(allocate_tensor(shape, to_paddle(dtype), bytes, place_));
+  const bool reuses = !on_cuda && bytes >= kLeastHostBlock;
+  paddle::Tensor& tensor = allocations_.emplace_back(
+      allocate_tensor(shape, to_paddle(dtype), reuses ? 0 : bytes, place_));
+  if (reuses) storage_of(static_cast<phi::DenseTensor&>(*tensor.impl())) = host_block(bytes);
   void* data = bytes > 0 ? tensor.data() : nullptr;
-  if (!on_cuda) cpu::prefer_huge_pages(data, bytes);
   return {{data, dtype}, std::move(shape), static_cast<int>(allocations_.size()) - 1};
 }
 

@@ -7,34 +7,54 @@
 namespace pf::cpu {
 namespace {
 
-// A tile's sums stay in the first-level cache while each input in turn streams through.
+// A tile's sums stay in the first-level cache while the inputs stream through.
 constexpr int64_t kTileElements = 2048;
+constexpr int kStreams = 8;  // inputs read side by side, which keeps more requests in flight
+constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kCopiedBytes = 65536;
+constexpr int64_t kCacheBytes = 32 << 20;  // larger results will be read from memory anyway
+
+struct Tile {
+  int64_t corner, rows, cols;
+};
+
+// Adds the inputs from `first` on, kCount at a time and then fewer.
+template <int kCount, typename T>
+PF_INLINE void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_sums) {
+  alignas(64) T spares[kCount][kTileElements];
+  const int64_t cols = tile.cols;
+  for (; first + kCount <= p.wide.size(); first += kCount) {
+    for (int64_t r = 0; r < tile.rows; ++r) {
+      const T* values[kCount];
+      for (int j = 0; j < kCount; ++j) {
+        const Buffer row =
+            Buffer{p.wide[first + j], p.narrow.dtype}.advanced(tile.corner + r * p.width);
+        // The processor's own prefetcher loses track at each gap.
+        prefetch_run(row.advanced(kRowsAhead * p.width).data, cols * size_of(row.dtype));
+        values[j] = read_run(row, cols, spares[j]);
+      }
+      T* sums = tile_sums + r * cols;
+#pragma omp simd
+      for (int64_t i = 0; i < cols; ++i) {
+        T sum = sums[i];
+#pragma GCC unroll 8
+        for (int j = 0; j < kCount; ++j) sum += values[j][i];
+        sums[i] = sum;
+      }
+    }
+  }
+  if constexpr (kCount > 1) add_inputs<kCount / 2>(p, first, tile, tile_sums);
+}
 
 template <typename T>
 PF_INLINE void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_t col,
                         int64_t cols) {
-  alignas(64) T spare[kTileElements], other_spare[kTileElements];
+  alignas(64) T spare[kTileElements];
   const Buffer out = p.narrow.advanced(row * p.length + col);
-  T* tile = run_for(out, spare);
-  std::fill_n(tile, rows * cols, T{0});
-  const int64_t corner = row * p.width + p.start + col;
-  const auto window = [&](size_t input, int64_t at) {
-    return Buffer{p.wide[input], out.dtype}.advanced(at);
-  };
-  for (size_t input = 0; input < p.wide.size(); ++input) {
-    // The processor's own prefetcher loses track at each gap and each change of input.
-    const size_t ahead = input + 1;
-    const Buffer next =
-        window(ahead % p.wide.size(), corner + ahead / p.wide.size() * rows * p.width);
-    for (int64_t r = 0; r < rows; ++r) {
-      prefetch_run(next.advanced(r * p.width).data, cols * size_of(out.dtype));
-      const T* values = read_run(window(input, corner + r * p.width), cols, other_spare);
-      T* sums = tile + r * cols;
-#pragma omp simd
-      for (int64_t i = 0; i < cols; ++i) sums[i] += values[i];
-    }
-  }
-  write_run(tile, out, rows * cols);
+  T* sums = run_for(out, spare);
+  std::fill_n(sums, rows * cols, T{0});
+  add_inputs<kStreams>(p, 0, {row * p.width + p.start + col, rows, cols}, sums);
+  write_run(sums, out, rows * cols);
 }
 
 }  // namespace
@@ -56,18 +76,29 @@ void sum_windows(Context&, const ColumnWindow& p) {
   });
 }
 
+// Some rows are made in the first output, and copied from cache to the others in one piece.
 void spread_window(Context&, const ColumnWindow& p) {
   const int64_t bytes = size_of(p.narrow.dtype), count = p.wide.size();
   const int64_t before = p.start * bytes, inside = p.length * bytes, pitch = p.width * bytes;
-  const int threads = threads_for(count * p.rows, count * p.rows * p.width);
-  parallel_for(threads, count * p.rows, [&](int, int64_t begin, int64_t end) {
-    int64_t output = begin / p.rows, row = begin % p.rows;
-    for (int64_t done = begin; done < end; ++done) {
-      char* to = static_cast<char*>(p.wide[output]) + row * pitch;
-      std::memset(to, 0, before);
-      std::memcpy(to + before, static_cast<char*>(p.narrow.data) + row * inside, inside);
-      std::memset(to + before + inside, 0, pitch - before - inside);
-      if (++row == p.rows) row = 0, ++output;
+  const int64_t height = ceil_div(kCopiedBytes, pitch);
+  const int threads = threads_for(p.rows, count * p.rows * p.width);
+  parallel_for(threads, p.rows, [&](int, int64_t begin, int64_t end) {
+    for (int64_t top = begin; top < end; top += height) {
+      const int64_t rows = std::min(height, end - top);
+      const auto tile = [&](int64_t output) {
+        return static_cast<char*>(p.wide[output]) + top * pitch;
+      };
+      std::memset(tile(0), 0, rows * pitch);
+      for (int64_t r = 0; r < rows; ++r)
+        std::memcpy(tile(0) + r * pitch + before,
+                    static_cast<char*>(p.narrow.data) + (top + r) * inside, inside);
+      for (int64_t output = 1; output < count; ++output) {
+        if (count * p.rows * pitch > kCacheBytes) {
+          copy_past_cache(tile(output), tile(0), rows * pitch);
+        } else {
+          std::memcpy(tile(output), tile(0), rows * pitch);
+        }
+      }
     }
   });
 }

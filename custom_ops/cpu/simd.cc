@@ -5,6 +5,10 @@
 
 #include "core/error.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 namespace pf::cpu {
 namespace {
 
@@ -33,6 +37,19 @@ Isa allowed_isa() {
 Isa active_isa() {
   static const Isa isa = std::min(best_isa(), allowed_isa());
   return isa;
+}
+
+void copy_past_cache(char* to, const char* from, int64_t bytes) {
+  int64_t done = 0;
+#ifdef __x86_64__
+  done = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % 16);
+  std::memcpy(to, from, done);
+  for (; done + 16 <= bytes; done += 16)
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
 }
 
 std::string_view isa_name(Isa isa) {

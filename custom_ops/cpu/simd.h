@@ -50,6 +50,9 @@ PF_INLINE void prefetch_run(const void* data, int64_t bytes) {
     prefetch_line(reinterpret_cast<const void*>(at));
 }
 
+// A copy that does not read its target first, and leaves it out of the caches.
+void copy_past_cache(char* to, const char* from, int64_t bytes);
+
 // Memory that a later pass will need. A pass over a row that is already in cache asks for it on
 // the way, so that the memory system never idles.
 class Upcoming {

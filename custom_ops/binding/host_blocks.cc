@@ -1,0 +1,58 @@
+#include "binding/host_blocks.h"
+
+#include <list>
+#include <mutex>
+
+#include "cpu/pages.h"
+
+namespace pf::binding {
+namespace {
+
+using Block = std::shared_ptr<phi::Allocation>;
+
+// Nobody waits for the lock, since a forked process may find it taken for good.
+class IdleBlocks {
+ public:
+  Block take(size_t bytes) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return {};
+    for (auto at = newest_first_.begin(); at != newest_first_.end(); ++at) {
+      if ((*at)->size() < bytes || (*at)->size() > bytes + bytes / 8) continue;
+      const Block block = std::move(*at);
+      newest_first_.erase(at);
+      bytes_ -= block->size();
+      return block;
+    }
+    return {};
+  }
+
+  void keep(Block block) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || block->size() > kMostBytes) return;
+    bytes_ += block->size();
+    newest_first_.push_front(std::move(block));
+    for (; bytes_ > kMostBytes; newest_first_.pop_back()) bytes_ -= newest_first_.back()->size();
+  }
+
+ private:
+  static constexpr size_t kMostBytes = 256 << 20;
+  std::mutex mutex_;
+  std::list<Block> newest_first_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Block host_block(int64_t bytes) {
+  static IdleBlocks& idle = *new IdleBlocks;  // tensors may outlive static objects
+  Block block = idle.take(bytes);
+  if (!block) {
+    const paddle::Tensor fresh =
+        allocate_tensor({bytes}, paddle::DataType::UINT8, bytes, phi::CPUPlace());
+    block = storage_of(static_cast<phi::DenseTensor&>(*fresh.impl()));
+    cpu::prefer_huge_pages(block->ptr(), bytes);
+  }
+  return {block.get(), [block](phi::Allocation*) mutable { idle.keep(std::move(block)); }};
+}
+
+}  // namespace pf::binding
