@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import paddle
 
-from benchmarks import cuda_graphs, elementwise, linear, norm, partial_sum, quantized
+from benchmarks import cuda_graphs, elementwise, linear, mlp, norm, partial_sum, quantized
 from benchmarks.frameworks import torch
 from benchmarks.measure import OURS, PEERS, Bench, Result
 
 FAMILIES = {
     "norm": norm.cases,
     "linear": linear.cases,
+    "mlp": mlp.cases,
     "partial_sum": partial_sum.cases,
     "elementwise": elementwise.cases,
     "quantized": quantized.cases,
@@ -70,7 +71,12 @@ def table_row(result: Result, peers: list[str]) -> str:
     best = min((result.seconds[peer] for peer in peers if peer in result.seconds), default=None)
     times = [result.floor, ours, *map(result.seconds.get, peers)]
     ratios = [f"{result.floor / ours:.0%}", f"{best / ours:.2f}x" if best else ""]
-    return "| " + " | ".join([result.name, *map(micros, times), *ratios]) + " |"
+    rows = [[result.name, *map(micros, times), *ratios]]
+    if peaks := {name: f"{size / 1e6:.0f}" for name, size in result.peak_bytes.items()}:
+        rows.append(
+            ["its peak memory in MB", "", *(peaks.get(name, "") for name in [OURS, *peers]), "", ""]
+        )
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
 
 
 def main() -> None:

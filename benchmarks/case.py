@@ -52,4 +52,5 @@ class Case:
     # The (m, k, n) of each product. Their bare time is the floor where it exceeds the traffic's.
     products: list[tuple[int, int, int]] = field(default_factory=list)
     compiles: bool = True  # whether torch.compile has anything to fuse
+    shows_memory: bool = False  # on a GPU
     error: float = 0  # the relative error that quantisation brings

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import paddle
+from paddle.base import core
 
 from benchmarks import cuda_graphs
 from benchmarks.case import Function, Operand
@@ -83,6 +84,13 @@ class Paddle:
     def capture(self, calls: Callable[[], Any]) -> cuda_graphs.Graph:
         return cuda_graphs.capture(calls)
 
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        """The most GPU memory that the call adds."""
+        before = core.device_memory_stat_current_value("Allocated", 0)
+        core.device_memory_stat_reset_peak_value("Allocated", 0)
+        call()
+        return int(core.device_memory_stat_peak_value("Allocated", 0) - before)
+
 
 class Torch:
     def __init__(self, on_gpu: bool) -> None:
@@ -113,6 +121,12 @@ class Torch:
         with torch.cuda.graph(graph, stream=self.stream):
             results = calls()
         return cuda_graphs.Graph(torch.cuda.current_stream().cuda_stream, graph.replay, results)
+
+    def peak_bytes(self, call: Callable[[], Any]) -> int:
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        call()
+        return int(torch.cuda.max_memory_allocated() - before)
 
 
 def _thinned(values: Any) -> Any:

@@ -39,13 +39,13 @@ def case(sizes: Sizes, activation: str, dtype: str, backward: bool) -> Case:
     m, k, n = sizes
     operands = [Operand((m, k), dtype), Operand((k, n), dtype, k**-0.5), Operand((n,), dtype)]
     out = Operand((m, n), dtype)
-    stock = _activation(paddle.nn.functional, activation, True)
+    stock = stock_activation(paddle.nn.functional, activation, True)
     return Case(
         name=f"linear+{activation} {m}x{k}x{n} {dtype}",
         operands=operands,
         ours=lambda x, w, b: pf.fused_linear(x, w, b, activation=activation),
         stock=lambda x, w, b: stock(paddle.nn.functional.linear(x, w, b)),
-        eager=lambda x, w, b: _activation(torch.nn.functional, activation, "tanh")(
+        eager=lambda x, w, b: stock_activation(torch.nn.functional, activation, "tanh")(
             torch.addmm(b, x, w)
         ),
         traffic=(sum(operand.bytes for operand in operands) + out.bytes) * (3 if backward else 1),
@@ -56,7 +56,7 @@ def case(sizes: Sizes, activation: str, dtype: str, backward: bool) -> Case:
     )
 
 
-def _activation(functional: Any, name: str, tanh_form: bool | str) -> Function:
+def stock_activation(functional: Any, name: str, tanh_form: bool | str) -> Function:
     if name == "gelu_tanh":
         return lambda z: functional.gelu(z, approximate=tanh_form)
     return (lambda z: z) if name == "none" else getattr(functional, name)

@@ -32,6 +32,7 @@ class Result:
     name: str
     seconds: dict[str, float]
     floor: float
+    peak_bytes: dict[str, int]
 
 
 class Bench:
@@ -55,6 +56,7 @@ class Bench:
             torch.cuda.empty_cache()  # the two allocators share one GPU
         timers: dict[str, Timer] = {}
         samples: dict[str, list[np.ndarray]] = {}
+        peak_bytes: dict[str, int] = {}
         inputs = functools.cache(
             lambda framework: self._input_sets(
                 framework, case.operands, case.incoming, case.traffic
@@ -67,24 +69,29 @@ class Bench:
                         framework.sample(out) for out in as_list(function(*inputs(framework)[0]))
                     ]
                 timers[name] = self._timer(framework, function, inputs(framework))
+                if case.shows_memory and self.on_gpu:
+                    peak_bytes[name] = framework.peak_bytes(
+                        functools.partial(function, *inputs(framework)[0])
+                    )
             except Exception as error:
                 if name == OURS:
                     raise
                 print(f"{case.name}: {name} did not run: {error!r:.100}", file=sys.stderr)
         _check_agreement(case, samples)
-        for i, sizes in enumerate(case.products):
-            timers[f"product {i}"] = self._bare_product(sizes, case.operands[0].dtype)
+        for sizes in dict.fromkeys(case.products):
+            timers[str(sizes)] = self._bare_product(sizes, case.operands[0].dtype)
 
         times: dict[str, list[float]] = {name: [] for name in timers}
         for _ in range(self.rounds):
             for name, timer in timers.items():
                 times[name].append(timer())
         seconds = {name: statistics.median(values) for name, values in times.items()}
-        products = sum(seconds.pop(f"product {i}") for i in range(len(case.products)))
+        products = sum(seconds[str(sizes)] for sizes in case.products)
         return Result(
             case.name + " +backward" * bool(case.incoming),
             seconds,
             max(case.traffic / bandwidth, products),
+            peak_bytes,
         )
 
     def _contenders(self, case: Case) -> list[tuple[str, Framework, Function]]:

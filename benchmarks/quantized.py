@@ -1,4 +1,4 @@
-"""Linear layers with 8-bit weights. They are quantised once, outside the timed call."""
+"""8-bit products and layers. Weights are quantised once, outside the timed call."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import Any
 import paddle
 
 import paddle_fused as pf
-from benchmarks.case import Case, Operand
+from benchmarks.case import Case, Function, Operand
 from benchmarks.frameworks import torch
+from benchmarks.linear import Sizes
 
 GPU_SIZES = [(4096, 4096, 14336), (32, 4096, 14336), (1, 4096, 14336)]
 CPU_SIZES = [(1024, 768, 3072), (16, 4096, 4096), (1, 4096, 4096)]
@@ -21,10 +22,91 @@ def cases(on_gpu: bool) -> Iterator[Case]:
     for mode in MODES:
         for sizes in GPU_SIZES if on_gpu else CPU_SIZES:
             yield case(mode, sizes, "bfloat16" if on_gpu else "float32")
+    if not on_gpu:
+        return
+    yield int8_product((8192, 8192, 8192), "int32")
+    yield int8_product((16384, 768, 3072), "bfloat16")
+    if "fp8" in MODES:
+        yield fp8_product(GPU_SIZES[0])
+    yield quantize(Operand((16384, 4096), "bfloat16"))
 
 
-def case(mode: str, sizes: tuple[int, int, int], dtype: str) -> Case:
-    """The peers are the float layers that quantisation replaces."""
+def _int8_rows(x: Any) -> tuple[Any, Any]:
+    scale = x.abs().amax(-1, keepdim=True).float() / 127
+    return (x / scale).round().to(torch.int8), scale
+
+
+def _int8_peers() -> dict[str, Function]:
+    """The library route: PyTorch's int8 product between a quantising pass and a scaling one."""
+    weight_rows = functools.cache(_int8_rows)
+
+    def linear(x: Any, weight: Any, weight_scale: Any) -> Any:
+        codes, scale = _int8_rows(x)
+        return (torch._int_mm(codes, weight.t()) * scale * weight_scale.t()).to(x.dtype)
+
+    compiled = functools.cache(lambda: torch.compile(linear, dynamic=False))
+    return {
+        "cuBLASLt": lambda x, weight: linear(x, *weight_rows(weight)),
+        "compile": lambda x, weight: compiled()(x, *weight_rows(weight)),
+    }
+
+
+def int8_product(sizes: Sizes, out_dtype: str) -> Case:
+    """The peer always gives int32."""
+    m, k, n = sizes
+    operands = [Operand((rows, k), "int8", 30) for rows in (m, n)]
+    ones = functools.cache(lambda rows: pf.full([rows], 1.0, "float32"))
+    return Case(
+        name=f"int8 product {m}x{k}x{n} to {out_dtype}",
+        operands=operands,
+        ours=pf.int8_matmul
+        if out_dtype == "int32"
+        else lambda a, b: pf.scaled_matmul(a, b, ones(m), ones(n), out_dtype=out_dtype),
+        stock=None,
+        eager=lambda a, b: torch._int_mm(a, b.t()),
+        traffic=(m + n) * k + Operand((m, n), out_dtype).bytes,
+        compiles=False,
+        error=0.005 * (out_dtype != "int32"),
+    )
+
+
+def fp8_product(sizes: Sizes) -> Case:
+    m, k, n = sizes
+    ours = functools.cache(lambda x: pf.quantize(x, "float8_e4m3fn"))
+
+    @functools.cache
+    def theirs(x: Any) -> tuple[Any, Any]:
+        scale = x.abs().amax(-1, keepdim=True).float() / 448
+        return (x / scale).to(torch.float8_e4m3fn), scale
+
+    return Case(
+        name=f"fp8 product {m}x{k}x{n} to bfloat16",
+        operands=[Operand((rows, k), "bfloat16") for rows in (m, n)],
+        ours=lambda a, b: pf.scaled_matmul(
+            ours(a)[0], ours(b)[0], ours(a)[1], ours(b)[1], out_dtype="bfloat16"
+        ),
+        stock=None,
+        eager=lambda a, b: torch._scaled_mm(
+            theirs(a)[0], theirs(b)[0].t(), theirs(a)[1], theirs(b)[1].t(), out_dtype=a.dtype
+        ),
+        traffic=(m + n) * k + 2 * m * n,
+        compiles=False,
+    )
+
+
+def quantize(x: Operand) -> Case:
+    return Case(
+        name=f"quantize {'x'.join(map(str, x.shape))} {x.dtype} to int8",
+        operands=[x],
+        ours=lambda x: pf.quantize(x, "int8"),
+        stock=None,
+        eager=_int8_rows,
+        traffic=x.bytes + Operand(x.shape, "int8").bytes,
+    )
+
+
+def case(mode: str, sizes: Sizes, dtype: str) -> Case:
+    """Paddle and PyTorch run the float layers that quantisation replaces."""
     m, k, n = sizes
 
     @functools.cache
@@ -42,6 +124,7 @@ def case(mode: str, sizes: tuple[int, int, int], dtype: str) -> Case:
         stock=functools.partial(paddle.matmul, transpose_y=True),
         eager=lambda x, weight: torch.nn.functional.linear(x, weight),
         traffic=x.bytes + k * n + out.bytes,
+        specialists=_int8_peers() if mode == "int8" and m > 16 else {},
         compiles=False,
         error=0.05 if mode == "fp8" else 0.02,
     )

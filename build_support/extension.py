@@ -79,7 +79,7 @@ def describe_extension() -> Extension:
         nvcc = [str(toolkit.nvcc), *NVCC_FLAGS]
         nvcc_commands["cu"] = [*nvcc, *cuda_toolkit.gencode_flags(capabilities)]
         if not left_out:
-            nvcc_commands["cu"].append("-DPF_WITH_HOPPER")
+            extension.extra_compile_args.append("-DPF_WITH_HOPPER")
             nvcc_commands["hopper"] = [*nvcc, *cuda_toolkit.hopper_flags()]
         build_info |= {"cuda": toolkit.version, "architectures": capabilities}
         _link_cuda(extension, toolkit, custom_device)

@@ -85,10 +85,7 @@ def load_model(folder: Path, mode: str) -> GPT2:
     for name, parameter in model.state_dict().items():
         values = stored[name if name in stored else f"transformer.{name}"]
         parameter.set_value(values.astype(np.float32))
-    for group in model.linear_groups() if mode != "float32" else []:
-        for name in list(group):
-            group[name] = pf.QuantLinear.from_linear(group[name], mode)
-    return model
+    return pf.fuse(model, quantize=None if mode == "float32" else mode)
 
 
 def perplexity(model: GPT2, tokens: list[int]) -> float:

@@ -1,4 +1,4 @@
-"""Trains a small GPT on a text file, with paddle_fused's layers and with Paddle's own.
+"""Trains a small GPT of Paddle's own layers on a text file, with and without `paddle_fused.fuse`.
 
 Both models start from the same weights and see the same batches, so their losses must agree.
 """
@@ -24,62 +24,21 @@ HEAD_WIDTH = 32
 LOSS_TOLERANCE = 0.02  # rounding differences grow as training goes on
 
 
-class Attention(nn.Layer):
-    def __init__(self, width: int, linear: type[nn.Linear]) -> None:
-        super().__init__()
-        self.inward, self.outward = linear(width, 3 * width), linear(width, width)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        batch, length, _ = x.shape
-        heads = self.inward(x).reshape([batch, length, -1, HEAD_WIDTH]).transpose([0, 2, 1, 3])
-        query, key, value = heads.split(3, axis=1)
-        scores = paddle.matmul(query * HEAD_WIDTH**-0.5, key, transpose_y=True)
-        mixed = paddle.matmul(F.softmax(scores + mask), value)
-        return self.outward(mixed.transpose([0, 2, 1, 3]).reshape(x.shape))
-
-
-class StockBlock(nn.Layer):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm1, self.attention = nn.LayerNorm(width), Attention(width, nn.Linear)
-        self.norm2 = nn.LayerNorm(width)
-        self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = x + self.attention(self.norm1(x), mask)
-        return x + self.down(F.gelu(self.up(self.norm2(x))))
-
-
-class FusedBlock(nn.Layer):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.norm1, self.attention = pf.FastLayerNorm(width), Attention(width, pf.FusedLinear)
-        self.norm2 = pf.FastLayerNorm(width)
-        self.up = pf.FusedLinear(width, 4 * width, activation="gelu")
-        self.down = pf.FusedLinear(4 * width, width)
-
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        normalised, x = self.norm2(self.attention(self.norm1(x), mask), x)
-        return pf.partial_sum([x, self.down(self.up(normalised))])
-
-
 class GPT(nn.Layer):
-    def __init__(self, symbols: int, options: argparse.Namespace, fused: bool) -> None:
+    def __init__(self, symbols: int, options: argparse.Namespace) -> None:
         super().__init__()
         width, length = options.width, options.context
-        block = FusedBlock if fused else StockBlock
         self.symbols, self.places = nn.Embedding(symbols, width), nn.Embedding(length, width)
-        self.blocks = nn.LayerList([block(width) for _ in range(options.layers)])
-        self.norm = (pf.FastLayerNorm if fused else nn.LayerNorm)(width)
-        self.head = (pf.FusedLinear if fused else nn.Linear)(width, symbols)
+        block = nn.TransformerEncoderLayer(
+            width, width // HEAD_WIDTH, 4 * width, 0.0, "gelu", normalize_before=True
+        )
+        self.blocks = nn.TransformerEncoder(block, options.layers, nn.LayerNorm(width))
+        self.head = nn.Linear(width, symbols)
         self.order = paddle.to_tensor(np.arange(length))
         self.mask = paddle.to_tensor(np.triu(np.full((length, length), -1e9, "float32"), 1))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        x = self.symbols(tokens) + self.places(self.order)
-        for block in self.blocks:
-            x = block(x, self.mask)
-        return self.head(self.norm(x))
+        return self.head(self.blocks(self.symbols(tokens) + self.places(self.order), self.mask))
 
 
 @dataclass
@@ -94,7 +53,9 @@ class Run:
 
 def train(name: str, tokens: np.ndarray, options: argparse.Namespace) -> Run:
     paddle.seed(options.seed)
-    model = GPT(int(tokens.max()) + 1, options, fused=name == "paddle_fused")
+    model = GPT(int(tokens.max()) + 1, options)
+    if name == "paddle_fused":
+        pf.fuse(model, precision=options.precision)
     optimizer = paddle.optimizer.AdamW(2e-3, parameters=model.parameters())
     windows = np.lib.stride_tricks.sliding_window_view(tokens, options.context + 1)
     rng = np.random.default_rng(options.seed)
@@ -138,6 +99,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", nargs="?", type=Path, help="UTF-8; default: Python's help text")
     parser.add_argument("--device", default=paddle.get_device(), help="default: %(default)s")
+    parser.add_argument("--precision", choices=["fp8"], help="for the fused model's products")
     parser.add_argument("--seed", type=int, default=0)
     for name, default in dict(steps=100, batch=16, context=64, width=192, layers=2).items():
         parser.add_argument(

@@ -16,12 +16,14 @@ from paddle_fused.elementwise import (
     subtract,
 )
 from paddle_fused.fill import full, full_like
+from paddle_fused.fusion import fuse
 from paddle_fused.linear import (
     FusedLinear,
     fused_linear,
     fused_linear_activation,
     fused_matmul_bias,
 )
+from paddle_fused.mlp import FusedMLP, fused_mlp
 from paddle_fused.norm import (
     FastLayerNorm,
     FastRMSNorm,
@@ -37,6 +39,7 @@ __all__ = [
     "FastLayerNorm",
     "FastRMSNorm",
     "FusedLinear",
+    "FusedMLP",
     "PartialSum",
     "QuantLinear",
     "add",
@@ -49,9 +52,11 @@ __all__ = [
     "fmin",
     "full",
     "full_like",
+    "fuse",
     "fused_linear",
     "fused_linear_activation",
     "fused_matmul_bias",
+    "fused_mlp",
     "heaviside",
     "int8_matmul",
     "layer_norm",

@@ -104,3 +104,14 @@ def as_choice(api: str, name: str, value: Any, choices: Collection[str]) -> str:
 
 def as_activation(api: str, value: Any) -> str:
     return "none" if value is None else as_choice(api, "activation", value, native.activations)
+
+
+def as_precision_option(api: str, value: Any) -> str:
+    return "" if value is None else f";precision={as_choice(api, 'precision', value, ['fp8'])}"
+
+
+def as_sizes(api: str, **named: Any) -> list[int]:
+    sizes = [as_int(api, name, value) for name, value in named.items()]
+    if min(sizes) < 1:
+        raise wrong_value(api, f"the sizes must be positive, but are {sizes}")
+    return sizes

@@ -58,6 +58,13 @@ def empty_on(device: Any) -> paddle.Tensor:
 _EMPTIES: dict[str, paddle.Tensor] = {}
 
 
+def random_seed_beside(x: Any) -> paddle.Tensor:
+    """Two words from Paddle's generator, so that `paddle.seed` and recompute govern them."""
+    if in_dygraph() and isinstance(x, core.eager.Tensor):
+        return paddle._C_ops.randint(0, 2**31 - 1, [2], paddle.int32, x.place)
+    return paddle.randint(0, 2**31 - 1, [2], "int32")
+
+
 def graph_input_types() -> tuple[type, ...]:
     """What an operator takes in the graph being built. Anything else would end the process."""
     value = paddle.pir.Value if not IS_PADDLE_2 and framework.in_pir_mode() else framework.Variable

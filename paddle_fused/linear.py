@@ -9,7 +9,13 @@ import paddle
 from paddle import Tensor
 
 from paddle_fused._amp import cast_for_product
-from paddle_fused._arguments import as_activation, as_bool, as_int, wrong_value
+from paddle_fused._arguments import (
+    as_activation,
+    as_bool,
+    as_precision_option,
+    as_sizes,
+    wrong_value,
+)
 from paddle_fused._compat import autocast_dtype, dtype_name, graph_primitive, in_dygraph
 from paddle_fused._operator import Operator
 
@@ -34,6 +40,7 @@ def _product(
     transpose_x: bool,
     transpose_weight: bool,
     activation: str | None,
+    precision: str | None = None,
     training: bool = True,
 ) -> Tensor:
     activation = as_activation(api, activation)
@@ -49,7 +56,7 @@ def _product(
     flip_x = as_bool(api, "transpose_x", transpose_x)
     flip_weight = as_bool(api, "transpose_weight", transpose_weight)
     options = f"activation={activation};transpose_x={+flip_x};transpose_weight={+flip_weight}"
-    return operator.run(api, inputs, options)[0]
+    return operator.run(api, inputs, options + as_precision_option(api, precision))[0]
 
 
 @graph_primitive
@@ -103,12 +110,14 @@ def fused_linear(
     name: str | None = None,
     *,
     activation: str | None = None,
+    precision: str | None = None,
 ) -> Tensor:
     """Returns `activation(x @ weight + bias)`, where `weight` is `[in, out]`.
 
     `activation` is None, "relu", "gelu" (the erf form, as `nn.GELU`), "gelu_tanh" or "silu".
+    With `precision="fp8"`, the products of both passes round their operands to FP8.
     """
-    return _product("fused_linear", x, weight, bias, False, transpose_weight, activation)
+    return _product("fused_linear", x, weight, bias, False, transpose_weight, activation, precision)
 
 
 @graph_primitive
@@ -128,6 +137,11 @@ def fused_linear_activation(
 class FusedLinear(paddle.nn.Linear):
     """`nn.Linear` and an optional activation as one operator. Their state dicts interchange."""
 
+    # Also for the layers that `fuse` converts.
+    transpose_weight = False
+    activation: str | None = None
+    precision: str | None = None
+
     def __init__(
         self,
         in_features: int,
@@ -138,15 +152,15 @@ class FusedLinear(paddle.nn.Linear):
         name: str | None = None,
         *,
         activation: str | None = None,
+        precision: str | None = None,
     ) -> None:
         api = "FusedLinear"
-        shape = [as_int(api, "in_features", in_features), as_int(api, "out_features", out_features)]
-        if min(shape) < 1:
-            raise wrong_value(api, f"the sizes must be positive, but are {shape}")
+        shape = as_sizes(api, in_features=in_features, out_features=out_features)
+        as_precision_option(api, precision)
         as_activation(api, activation)
         paddle.nn.Layer.__init__(self)
         self.transpose_weight = as_bool(api, "transpose_weight", transpose_weight)
-        self.activation = activation
+        self.activation, self.precision = activation, precision
         self.name = name
         self._dtype = paddle.get_default_dtype()
         self._weight_attr, self._bias_attr = weight_attr, bias_attr
@@ -154,6 +168,9 @@ class FusedLinear(paddle.nn.Linear):
         self.bias = self.create_parameter(shape[1:], bias_attr, is_bias=True)
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._activated(input, self.activation)
+
+    def _activated(self, input: Tensor, activation: str | None) -> Tensor:
         return _product(
             "FusedLinear",
             input,
@@ -161,10 +178,12 @@ class FusedLinear(paddle.nn.Linear):
             self.bias,
             False,
             self.transpose_weight,
-            self.activation,
+            activation,
+            self.precision,
             self.training,
         )
 
     def extra_repr(self) -> str:
         sizes = self.weight.shape[::-1] if self.transpose_weight else self.weight.shape
-        return f"in_features={sizes[0]}, out_features={sizes[1]}, activation={self.activation}"
+        text = f"in_features={sizes[0]}, out_features={sizes[1]}, activation={self.activation}"
+        return f"{text}, precision={self.precision}" if self.precision else text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import paddle
@@ -11,19 +12,25 @@ from paddle import Tensor
 from paddle.nn.initializer import Constant
 
 from paddle_fused._arguments import (
+    as_bool,
     as_dtype_name,
     as_float,
     as_shape,
     as_shape_text,
     wrong_value,
 )
-from paddle_fused._compat import dtype_name, graph_primitive, keep_float32_under_amp
+from paddle_fused._compat import (
+    dtype_name,
+    graph_primitive,
+    keep_float32_under_amp,
+    random_seed_beside,
+)
 from paddle_fused._operator import Operator
 
 NormalizedShape = int | Sequence[int]
 
 _NORM = Operator("pf_norm", ("x",), ("weight", "bias"))
-_ADD_NORM = Operator("pf_add_norm", ("x", "residual"), ("weight", "bias"))
+_ADD_NORM = Operator("pf_add_norm", ("x", "residual"), ("weight", "bias", "the seed"))
 
 
 def _options(
@@ -37,12 +44,20 @@ def _options(
 
 
 def _add_norm(
-    api: str, inputs: tuple[Tensor, Tensor, Tensor | None, Tensor | None], options: str
+    api: str,
+    inputs: tuple[Tensor, Tensor, Tensor | None, Tensor | None],
+    options: str,
+    dropout: float,
+    training: bool,
 ) -> tuple[Tensor, Tensor]:
     x_dtype, residual_dtype = [dtype_name(getattr(addend, "dtype", "")) for addend in inputs[:2]]
-    outputs = _ADD_NORM.run(
-        api, inputs, f"{options};x_dtype={x_dtype};residual_dtype={residual_dtype}"
-    )
+    options += f";x_dtype={x_dtype};residual_dtype={residual_dtype}"
+    if not 0 <= (dropout := as_float(api, "dropout", dropout)) <= 1:
+        raise wrong_value(api, f"dropout must lie between 0 and 1, but is {dropout}")
+    seed = None
+    if as_bool(api, "training", training) and dropout:
+        seed, options = random_seed_beside(inputs[0]), f"{options};dropout={dropout}"
+    outputs = _ADD_NORM.run(api, (*inputs, seed), options)
     return outputs[0], outputs[1]
 
 
@@ -95,11 +110,16 @@ def add_layer_norm(
     bias: Tensor | None = None,
     epsilon: float = 1e-5,
     *,
+    dropout: float = 0.0,
+    training: bool = True,
     out_dtype: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """Returns `layer_norm(x + residual)` and `x + residual`. Both carry gradients."""
+    """Returns `layer_norm(x + residual)` and `x + residual`. Both carry gradients.
+
+    While `training`, `dropout` applies to `x` before the sum.
+    """
     options = _options("add_layer_norm", normalized_shape, epsilon, True, out_dtype)
-    return _add_norm("add_layer_norm", (x, residual, weight, bias), options)
+    return _add_norm("add_layer_norm", (x, residual, weight, bias), options, dropout, training)
 
 
 @graph_primitive
@@ -110,11 +130,16 @@ def add_rms_norm(
     weight: Tensor | None = None,
     epsilon: float = 1e-5,
     *,
+    dropout: float = 0.0,
+    training: bool = True,
     out_dtype: Any = None,
 ) -> tuple[Tensor, Tensor]:
-    """Returns `rms_norm(x + residual)` and `x + residual`. Both carry gradients."""
+    """Returns `rms_norm(x + residual)` and `x + residual`. Both carry gradients.
+
+    While `training`, `dropout` applies to `x` before the sum.
+    """
     options = _options("add_rms_norm", normalized_shape, epsilon, False, out_dtype)
-    return _add_norm("add_rms_norm", (x, residual, weight, None), options)
+    return _add_norm("add_rms_norm", (x, residual, weight, None), options, dropout, training)
 
 
 def _set_up(
@@ -171,9 +196,10 @@ class FastLayerNorm(paddle.nn.LayerNorm):
         if device is not None:
             self.to(device=device)
 
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Any:
+    def forward(self, x: Any = None, residual: Tensor | None = None, *, input: Any = None) -> Any:
         """Returns the normalised `x`; with a residual, the pair that `add_layer_norm` returns."""
-        if residual is None:
+        x = x if input is None else input  # nn.LayerNorm's name for it
+        if isinstance(residual, NoneType):  # `is None` on a tensor breaks SOT's graph
             return layer_norm(x, self._normalized_shape, self.weight, self.bias, self._epsilon)
         return add_layer_norm(
             x, residual, self._normalized_shape, self.weight, self.bias, self._epsilon
@@ -194,7 +220,7 @@ class FastRMSNorm(paddle.nn.Layer):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Any:
         """Returns the normalised `x`; with a residual, the pair that `add_rms_norm` returns."""
-        if residual is None:
+        if isinstance(residual, NoneType):
             return rms_norm(x, self._normalized_shape, self.weight, self._epsilon)
         return add_rms_norm(x, residual, self._normalized_shape, self.weight, self._epsilon)
 

@@ -14,7 +14,7 @@ from paddle_fused._arguments import (
     as_choice,
     as_dtype_name,
     as_float,
-    as_int,
+    as_sizes,
     wrong_type,
     wrong_value,
 )
@@ -35,6 +35,12 @@ _MATMUL = Operator(
 _LINEAR = Operator("pf_quant_linear", ("the input", "weight", "weight_scale"), ("the bias",))
 
 _WEIGHT_CODES = {"int8": "int8", "fp8": "float8_e4m3fn", "int8_weight": "int8"}
+_ROW_STEP = 16  # the weight's rows are filled up with zeros, as tensor cores want them
+
+
+def check_mode(api: str, mode: str) -> None:
+    if as_choice(api, "mode", mode, _WEIGHT_CODES) == "fp8" and IS_PADDLE_2:
+        raise wrong_value(api, f"mode 'fp8' needs Paddle 3, but this is {paddle.__version__}")
 
 
 @graph_primitive
@@ -89,11 +95,13 @@ def scaled_matmul(
 
 @graph_primitive
 def _quant_linear(
-    x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor | None, mode: str
+    x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor | None, mode: str, in_features: int
 ) -> Tensor:
     if dtype := autocast_dtype():
         (x,) = cast_for_product([x], dtype)
-    return _LINEAR.run("QuantLinear", (x, weight, scale, bias), f"mode={mode}")[0]
+    return _LINEAR.run(
+        "QuantLinear", (x, weight, scale, bias), f"mode={mode};in_features={in_features}"
+    )[0]
 
 
 class QuantLinear(paddle.nn.Layer):
@@ -107,13 +115,13 @@ class QuantLinear(paddle.nn.Layer):
         self, in_features: int, out_features: int, mode: str, bias_attr: Any = None
     ) -> None:
         api = "QuantLinear"
-        shape = [as_int(api, "out_features", out_features), as_int(api, "in_features", in_features)]
-        if min(shape) < 1:
-            raise wrong_value(api, f"the sizes must be positive, but are {shape[::-1]}")
-        if as_choice(api, "mode", mode, _WEIGHT_CODES) == "fp8" and IS_PADDLE_2:
-            raise wrong_value(api, f"mode 'fp8' needs Paddle 3, but this is {paddle.__version__}")
+        in_features, out_features = as_sizes(
+            api, in_features=in_features, out_features=out_features
+        )
+        check_mode(api, mode)
         super().__init__(dtype=paddle.get_default_dtype())
-        self.mode = mode
+        self.mode, self.in_features = mode, in_features
+        shape = [out_features, in_features + -in_features % _ROW_STEP]
 
         def frozen(sizes: list[int], dtype: str) -> Tensor:
             attr = paddle.ParamAttr(initializer=Constant(0), trainable=False)
@@ -136,6 +144,9 @@ class QuantLinear(paddle.nn.Layer):
         if not getattr(linear, "transpose_weight", False):
             rows = rows.t()
         layer = cls(rows.shape[1], rows.shape[0], mode, False)
+        if missing := layer.weight.shape[1] - layer.in_features:
+            zeros = full([rows.shape[0], missing], 0, rows.dtype, device=rows.place)
+            rows = paddle.concat([rows, zeros], 1)
         q, scale = quantize(rows, _WEIGHT_CODES[mode])
         _become(layer.weight, q.view("uint8") if mode == "fp8" else q)
         _become(layer.weight_scale, scale.reshape([-1]))
@@ -148,7 +159,9 @@ class QuantLinear(paddle.nn.Layer):
         return layer
 
     def forward(self, input: Tensor) -> Tensor:
-        return _quant_linear(input, self.weight, self.weight_scale, self.bias, self.mode)
+        return _quant_linear(
+            input, self.weight, self.weight_scale, self.bias, self.mode, self.in_features
+        )
 
     def _apply(self, func: Any, device: Any, dtype: Any, *others: Any, **options: Any) -> None:
         """`Layer.to` and `amp.decorate` come here. They may move all, but cast only the bias."""
@@ -160,8 +173,8 @@ class QuantLinear(paddle.nn.Layer):
         super()._apply(keeping_types, device, dtype, *others, **options)
 
     def extra_repr(self) -> str:
-        out_features, in_features = self.weight.shape
-        return f"in_features={in_features}, out_features={out_features}, mode={self.mode}"
+        sizes = f"in_features={self.in_features}, out_features={self.weight.shape[0]}"
+        return f"{sizes}, mode={self.mode}"
 
 
 def _become(parameter: Tensor, value: Tensor) -> None:

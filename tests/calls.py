@@ -50,6 +50,18 @@ CALLS = [
         lambda x, w: paddle.matmul(x, w, transpose_y=True),
     ),
     Call(
+        "mlp",
+        [(-1, 8), (8, 5), (5,), (5, 8), (8,)],
+        lambda *inputs: pf.fused_mlp(*inputs),
+        lambda x, w1, b1, w2, b2: F.linear(F.gelu(F.linear(x, w1, b1)), w2, b2),
+    ),
+    Call(
+        "gated_mlp",
+        [(-1, 8), (8, 2), (1, 8)],
+        lambda x, w1, w2: pf.fused_mlp(x, w1, None, w2, None, "swiglu"),
+        lambda x, w1, w2: (F.silu(x @ w1[:, :1]) * (x @ w1[:, 1:])) @ w2,
+    ),
+    Call(
         "layer_norm",
         [(-1, 8), (8,), (8,)],
         lambda x, w, b: pf.layer_norm(x, 8, w, b),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 ACTIVATIONS = [None, "relu", "gelu", "gelu_tanh", "silu"]
+GATED = {"swiglu": "silu", "geglu": "gelu"}
 
 
 def activate(z, activation):
@@ -29,6 +30,19 @@ def linear(x, w, b, dy, activation=None):
     y, slope = activate(x @ w + (0 if b is None else b), activation)
     dz = dy * slope
     return y, dz @ w.T, x.T @ dz, dz.sum(0)
+
+
+def mlp(x, w1, b1, w2, b2, dy, activation):
+    """y, dx, dw1, db1, dw2, db2 for matrices."""
+    z, dh = x @ w1 + (0 if b1 is None else b1), dy @ w2.T
+    if activation in GATED:
+        gate, other = np.split(z, 2, axis=1)
+        opened, slope = activate(gate, GATED[activation])
+        h, dz = opened * other, np.concatenate([dh * other * slope, dh * opened], axis=1)
+    else:
+        h, slope = activate(z, activation)
+        dz = dh * slope
+    return h @ w2 + (0 if b2 is None else b2), dz @ w1.T, x.T @ dz, dz.sum(0), h.T @ dy, dy.sum(0)
 
 
 def norm(x, w, b, dy, centered, epsilon=1e-5):

@@ -123,6 +123,9 @@ MATRIX, VECTOR, STATS = [ROWS, WIDTH], [WIDTH], [ROWS, 2]
         (lambda x, r, v, w: pf.partial_sum([x, r]), []),
         (lambda x, r, v, w: pf.fused_linear(x, w, v, activation="relu"), [MATRIX, MATRIX]),
         (lambda x, r, v, w: pf.fused_linear(x, w, v, activation="gelu"), [MATRIX, MATRIX]),
+        (lambda x, r, v, w: pf.fused_mlp(x, w, v, w, v), [MATRIX, MATRIX]),
+        (lambda x, r, v, w: pf.fused_mlp(x, w.detach(), v, w, v, precision="fp8"), [MATRIX]),
+        (lambda x, r, v, w: pf.add_rms_norm(x, r, WIDTH, v, dropout=0.5), [MATRIX, STATS]),
     ],
 )
 def test_what_backward_keeps(function, extra):

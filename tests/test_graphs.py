@@ -92,17 +92,25 @@ def test_to_static(call, full_graph):
 
 
 @pytest.mark.skipif(IS_PADDLE_2, reason="SOT in Paddle 2 does not trace custom operators")
-def test_sot_makes_one_graph_of_our_layers():
-    from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
+def test_sot_makes_one_graph_of_our_layers(monkeypatch):
+    from paddle.jit.sot.symbolic.compile_cache import FallbackWrapper
 
-    model = paddle.nn.Sequential(
-        pf.FusedLinear(8, 8, activation="gelu"), pf.FastLayerNorm(8), pf.FastRMSNorm(8)
+    graphs, run = [], FallbackWrapper.__call__
+    monkeypatch.setattr(
+        FallbackWrapper, "__call__", lambda *all_: graphs.append(all_[0]) or run(*all_)
     )
-    before = len(CompileSIRCache().cache)
-    paddle.jit.to_static(lambda x: pf.partial_sum([model(x), x]), full_graph=False)(
+    stock = paddle.nn.Sequential(paddle.nn.Linear(8, 8), paddle.nn.ReLU(), paddle.nn.Linear(8, 8))
+    model = paddle.nn.Sequential(
+        pf.FusedLinear(8, 8, activation="gelu"),
+        pf.FastLayerNorm(8),
+        pf.FusedMLP(8, 4),
+        pf.fuse(stock),
+    )
+    norm = pf.FastRMSNorm(8)
+    paddle.jit.to_static(lambda x: pf.partial_sum(norm(model(x), x)), full_graph=False)(
         tensor(incoming(2))
     )
-    assert len(CompileSIRCache().cache) == before + 1
+    assert len(graphs) == 1
 
 
 @every_call

@@ -169,3 +169,22 @@ def test_gelu_is_the_tanh_form_in_fused_linear_activation_alone():
     assert_close(
         pf.fused_linear(*inputs, activation="gelu"), reference.activate(z, "gelu")[0], "float32"
     )
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+@pytest.mark.parametrize(
+    "sizes", [(1400, 72, 2040), (1, 264, 4104), (13, 1032, 2200), (30, 8, 9000)]
+)
+def test_many_tiles_and_few_rows(sizes, activation, transposed, dtype):
+    check(*sizes, dtype, activation, activation != "silu", (False, transposed), (0, 0, 1, 0))
+
+
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+def test_activations_over_their_whole_range_in_a_large_product(activation):
+    z = rounded([*np.linspace(-12, 12, 2036), -6e4, 6e4, np.inf, np.nan], "float16")
+    x, w = (tensor(np.zeros(shape), "float16") for shape in [(1400, 8), (8, 2040)])
+    out = pf.fused_linear(x, w, tensor(z, "float16"), activation=activation)
+    with np.errstate(invalid="ignore"):
+        assert_close(out[-1], reference.activate(z, activation)[0], "float16", scale=0.1)

@@ -113,25 +113,31 @@ def test_a_model_saved_for_inference_can_be_fine_tuned(twins, x, tmp_path, guard
     assert_trains_alike(loaded, loaded.parameters(), twins[1], x)
 
 
-def test_predictor(twins, x, tmp_path, device):
-    ours, stock = twins
-    ours.eval()
-    paddle.jit.save(ours, str(tmp_path / "model"), [paddle.static.InputSpec([None, 8])])
-    program = tmp_path / ("model.pdmodel" if IS_PADDLE_2 else "model.json")
-    config = paddle.inference.Config(str(program), str(tmp_path / "model.pdiparams"))
+def predict(folder, device, batches):
+    program = folder / ("model.pdmodel" if IS_PADDLE_2 else "model.json")
+    config = paddle.inference.Config(str(program), str(folder / "model.pdiparams"))
     config.disable_glog_info()
     if device == "gpu":
         config.enable_use_gpu(64, 0)
     elif device != "cpu":
         config.enable_custom_device(device, 0)
     predictor = paddle.inference.create_predictor(config)
-    for rows in (6, 2):
+    outputs = []
+    for batch in batches:
         predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(
-            storable(x[:rows], "float32")
+            storable(batch, "float32")
         )
         predictor.run()
-        out = predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
-        assert_close(out, values_of(stock(tensor(x[:rows]))), "float32", scale=4)
+        outputs.append(predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu())
+    return outputs
+
+
+def test_predictor(twins, x, tmp_path, device):
+    ours, stock = twins
+    ours.eval()
+    paddle.jit.save(ours, str(tmp_path / "model"), [paddle.static.InputSpec([None, 8])])
+    for out in predict(tmp_path, device, [x, x[:2]]):
+        assert_close(out, values_of(stock(tensor(x[: len(out)]))), "float32", scale=4)
 
 
 @pytest.mark.usefixtures("on_cpu")

@@ -64,7 +64,9 @@ def test_the_largest_sums(rows, k, p, q):
 
 @pytest.mark.parametrize("code", CODES)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
-@pytest.mark.parametrize("shape", [(1,), (3, 7), (2, 150, 64), (9, 1133), (2, 20000)])
+@pytest.mark.parametrize(
+    "shape", [(1,), (3, 7), (2, 150, 64), (9, 1133), (200, 4096), (2, 20000), (3, 70001)]
+)
 def test_quantize(shape, dtype, code, rng):
     x = draw(rng, shape, dtype)
     q, scale = pf.quantize(tensor(x, dtype), code)
@@ -183,7 +185,15 @@ def assert_layer_output(out, expected, dtype, mode, device):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize(
     ("rows", "k", "n"),
-    [((1,), 40, 19), ((3,), 2064, 45), ((20,), 128, 64), ((2, 35), 128, 64), ((0,), 8, 8)],
+    [
+        ((1,), 40, 19),
+        ((3,), 2064, 45),
+        ((20,), 128, 64),
+        ((2, 35), 128, 64),
+        ((12,), 1001, 4100),
+        ((40,), 1001, 77),
+        ((0,), 8, 8),
+    ],
 )
 def test_values_and_gradients_of_the_layer(mode, dtype, rows, k, n, rng, device):
     layer, weight, expected = quantised_layer(rng, mode, k, n)
@@ -293,3 +303,32 @@ def test_training_an_adapter_through_the_layer_in_a_graph(mode, rng):
     x, dy = tensor(draw(rng, (6, 40), "float32"), grad=True), draw(rng, (6, 19), "float32")
     paddle.jit.to_static(layer, full_graph=True)(x).backward(tensor(dy))
     assert_close(x.grad, dy @ weight.T, "float32", scale=2)
+
+
+@every_mode
+@pytest.mark.usefixtures("on_cpu")
+def test_the_layer_built_in_a_static_program(mode, rng):
+    layer, _, expected = quantised_layer(rng, mode)
+    state, x = (
+        [values_of(p).astype(dtype_of(p)) for p in layer.parameters()],
+        draw(rng, (6, 40), "float32"),
+    )
+    with static_program() as (main, startup):
+        empty = pf.QuantLinear(40, 19, mode)
+        out = empty(paddle.static.data("x", [-1, 40]))
+        executor = paddle.static.Executor("cpu")
+        executor.run(startup)
+        for parameter, value in zip(empty.parameters(), state, strict=True):
+            paddle.static.global_scope().find_var(parameter.name).get_tensor().set(
+                value, paddle.CPUPlace()
+            )
+        assert_close(executor.run(main, {"x": x.astype("f")}, [out])[0], expected(x), "float32", 2)
+
+
+@every_mode
+def test_amp_decorate_casts_only_the_bias(mode, rng):
+    layer, x = quantised_layer(rng, mode)[0], tensor(draw(rng, (6, 40), "float16"), "float16")
+    expected = values_of(layer(x))
+    model = paddle.amp.decorate(paddle.nn.Sequential(layer), level="O2", dtype="float16")
+    assert dtype_of(layer.weight_scale) == "float32" and "int8" in dtype_of(layer.weight)
+    assert_close(model(x), expected, "float16", 2)

@@ -11,8 +11,12 @@ using pf::ops::Linear;
 
 template <Linear::Kept kKept>
 Linear read_op(Options& options) {
-  return {options.roles(), options.flag("transpose_x"), options.flag("transpose_weight"),
-          pf::parse_activation(options.text("activation")), kKept};
+  return {options.roles(),
+          options.flag("transpose_x"),
+          options.flag("transpose_weight"),
+          pf::parse_activation(options.text("activation")),
+          pf::ops::parse_precision(options.find("precision")),
+          kKept};
 }
 
 Names inputs() { return {"X", "Weight", "Bias"}; }

@@ -72,9 +72,10 @@ void check(const std::string& name, const ops::Shapes& shapes, const Names& dtyp
   paddle::OpMetaInfoHelper::GetInferShapeFn(op)(shapes, {}, {options});
 }
 
-py::tuple activation_names() {
+template <typename Table>
+py::tuple names_in(const Table& table) {
   py::list names;
-  for (const auto& entry : kActivations) names.append(entry.first);
+  for (const auto& entry : table) names.append(entry.first);
   return names;
 }
 
@@ -140,5 +141,6 @@ PYBIND11_MODULE(_C, module) {
   module.def("eager_function", pf::binding::eager_function);
   module.def("check", pf::binding::check);
   module.def("cpu_isa", [] { return pf::cpu::isa_name(pf::cpu::active_isa()); });
-  module.attr("activations") = pf::binding::activation_names();
+  module.attr("activations") = pf::binding::names_in(pf::kActivations);
+  module.attr("gated_activations") = pf::binding::names_in(pf::kGatedActivations);
 }

@@ -24,14 +24,17 @@ Norm read_op(Options& options) {
   if (kAddsResidual) {
     op.addend_dtypes = {parse_dtype(options.text("x_dtype")),
                         parse_dtype(options.text("residual_dtype"))};
+    if (options.find("dropout")) op.dropout = options.number("dropout");
   }
   return op;
 }
 
 Names plain_inputs() { return {"X", "Weight", "Bias"}; }
 Names plain_grad_inputs() { return {"X", "Weight", "Bias", "Stats", Grad("Y")}; }
-Names residual_inputs() { return {"X", "Residual", "Weight", "Bias"}; }
-Names residual_grad_inputs() { return {"Sum", "Weight", "Bias", "Stats", Grad("Y"), Grad("Sum")}; }
+Names residual_inputs() { return {"X", "Residual", "Weight", "Bias", "Seed"}; }
+Names residual_grad_inputs() {
+  return {"Sum", "Weight", "Bias", "Stats", Grad("Y"), Grad("Sum"), "Seed"};
+}
 
 }  // namespace
 

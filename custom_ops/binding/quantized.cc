@@ -27,7 +27,8 @@ QuantLinear read_linear(Options& options) {
   const std::string_view mode = options.text("mode");
   pf::require(mode == "int8" || mode == "fp8" || mode == "int8_weight", "unknown mode '", mode,
               "'");
-  return {options.roles(), mode == "fp8" ? DType::Float8E4M3 : DType::Int8, mode != "int8_weight"};
+  return {options.roles(), mode == "fp8" ? DType::Float8E4M3 : DType::Int8, mode != "int8_weight",
+          options.integer("in_features")};
 }
 
 Names linear_inputs() { return {"X", "Weight", "WeightScale", "Bias"}; }

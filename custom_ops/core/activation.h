@@ -16,6 +16,10 @@ inline constexpr std::pair<std::string_view, Activation> kActivations[] = {
     {"gelu_tanh", Activation::GeluTanh}, {"silu", Activation::Silu},
 };
 
+// An MLP's activation(gate) * value.
+inline constexpr std::pair<std::string_view, Activation> kGatedActivations[] = {
+    {"swiglu", Activation::Silu}, {"geglu", Activation::Gelu}};
+
 inline Activation parse_activation(std::string_view name) {
   for (const auto& [known, activation] : kActivations) {
     if (known == name) return activation;

@@ -15,16 +15,18 @@ class ColumnSums {
       : threads_(threads),
         width_(width),
         recent_(context, threads, 1, width),
-        totals_(context, threads, 1, width) {}
+        totals_(context, threads, 1, width) {
+    for (int thread = 0; thread < threads; ++thread) std::fill_n(totals_(thread, 0), width, 0.0);
+  }
 
-  // Calls add(from, to, sums) for runs of rows that make up one thread's share.
+  // Calls add(from, to, sums) for runs of rows that make up [begin, end).
   template <typename Add>
   PF_INLINE void add_rows(int thread, int64_t begin, int64_t end, const Add& add) const {
     constexpr int64_t kRowsPerCarry = 256;
     T* recent = recent_(thread, 0);
     double* totals = totals_(thread, 0);
     const int64_t width = width_;
-    std::fill_n(totals, width, 0.0);
+
     for (int64_t row = begin; row < end; row += kRowsPerCarry) {
       std::fill_n(recent, width, T{0});
       add(row, std::min(end, row + kRowsPerCarry), recent);

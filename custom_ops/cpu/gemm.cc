@@ -45,6 +45,11 @@ bool gemm(const Gemm<float>& g) {
 
 bool gemm(const Gemm<double>& g) { return call_cblas(cblas_dgemm, g); }
 
+void check_gemm(bool succeeded, const Shape& sizes) {
+  if (!succeeded)
+    throw std::runtime_error(message("the matrix library failed on a product of ", sizes));
+}
+
 bool has_exact_int8_gemm() {
 #if defined(PF_WITH_ONEDNN) && defined(__x86_64__)
   // Asks the library, since ONEDNN_MAX_CPU_ISA may hold it below what the processor has.

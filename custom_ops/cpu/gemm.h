@@ -1,7 +1,7 @@
 // The matrix product libraries that Paddle ships: oneDNN for float32, and CBLAS for the rest.
 #pragma once
 
-#include <cstdint>
+#include "core/tensor.h"
 
 namespace pf::cpu {
 
@@ -22,6 +22,9 @@ struct Gemm {
 // Uses all threads, or one when called from a task. False means that the library failed.
 [[nodiscard]] bool gemm(const Gemm<float>& g);
 [[nodiscard]] bool gemm(const Gemm<double>& g);
+
+// Throws unless the library succeeded. A task must leave this to its caller.
+void check_gemm(bool succeeded, const Shape& sizes);
 
 // Without VNNI the library's int8 product saturates on the way.
 bool has_exact_int8_gemm();

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cpu/column_sums.h"
+#include "cpu/dropout.h"
 #include "cpu/kernels.h"
 #include "math/moments.h"
 
@@ -65,6 +66,7 @@ PF_INLINE void forward_batch(const NormForward& p, const Batch<T>& batch, const 
   const T* x = read_run(batch.of(p.x), size, batch.spare);
   if (p.residual.data) {
     T* sum = run_for(batch.of(p.sum), batch.spare);
+    if (p.dropout.seed) drop_run(p.dropout, batch.first_row * width, size, x, sum), x = sum;
     add_runs(x, read_run(batch.of(p.residual), size, batch.other_spare), sum, size);
     write_run(sum, batch.of(p.sum), size);
     x = read_run(batch.of(p.sum), size, batch.spare);
@@ -116,8 +118,9 @@ PF_INLINE void backward_batch(const NormBackward& p, const Batch<T>& batch, cons
     });
   }
   if (p.d_sum.data) add_runs<T>(dx, read_run(batch.of(p.d_sum), size, batch.other_spare), dx, size);
-  write_run(dx, batch.of(p.dx), size);
   write_run(dx, batch.of(p.d_residual), size);
+  if (p.dropout.seed) drop_run<T>(p.dropout, batch.first_row * width, size, dx, dx);
+  write_run(dx, batch.of(p.dx), size);
 }
 
 // Each thread's batches.

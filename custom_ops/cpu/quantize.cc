@@ -1,5 +1,6 @@
 #include "math/quantize.h"
 
+#include "cpu/blocks.h"
 #include "cpu/kernels.h"
 #include "cpu/rows.h"
 #include "cpu/simd.h"
@@ -22,6 +23,12 @@ PF_INLINE float quantize_row(const float* x, uint8_t* codes, int64_t count) {
 }  // namespace
 
 void quantize_rows(Context& context, const RowQuantization& p) {
+  if (p.x.transposed) {
+    const Matrix rows{context.allocate({p.x.cols, p.x.rows}, p.x.dtype), p.x.cols, p.x.rows,
+                      p.x.rows};
+    elementwise(context, copy_of(p.x, rows));
+    return quantize_rows(context, {rows, p.q, p.scales});
+  }
   const int64_t cols = p.x.cols;
   const int threads = threads_for(p.x.rows, p.x.rows * cols);
   const Spares<float> spares(context, threads, is_half(p.x.dtype), cols);
@@ -34,6 +41,24 @@ void quantize_rows(Context& context, const RowQuantization& p) {
           p.scales[row] = quantize_row<decltype(code)>(x, codes, cols);
         });
         std::fill(codes + cols, codes + p.q.pitch, 0);
+      }
+    });
+  });
+}
+
+void expand_rows(Context& context, const RowExpansion& p) {
+  const int64_t cols = p.q.pitch;
+  const int threads = threads_for(p.q.rows, p.q.rows * cols);
+  const Spares<float> spares(context, threads, is_half(p.out.dtype), cols);
+  parallel_for(threads, p.q.rows, [&](int thread, int64_t begin, int64_t end) {
+    vectorised([&] {
+      for (int64_t row = begin; row < end; ++row) {
+        float* values = run_for(p.out.advanced(row * cols), spares(thread, 0));
+        convert_run(p.q.advanced(row * cols), {values, DType::Float32}, cols);
+        const float scale = p.scales[row];
+#pragma omp simd
+        for (int64_t i = 0; i < cols; ++i) values[i] *= scale;
+        write_run(values, p.out.advanced(row * cols), cols);
       }
     });
   });

@@ -1,4 +1,6 @@
 // Products with 8-bit weights, tile by tile. Here `a` may also be of a float type.
+#include "cpu/scaled_product.h"
+
 #include <atomic>
 
 #include "cpu/blocks.h"
@@ -86,7 +88,7 @@ bool sum_as_floats(const Matrix& a, const Matrix& b, Sum* sums, FloatSpares spar
 
 // `factors` and `bias` start at the tile's first column.
 template <typename Sum>
-void finish_tile(const ScaledProduct& p, const Sum* sums, int64_t row, int64_t rows, int64_t col,
+void finish_tile(const Product& p, const Sum* sums, int64_t row, int64_t rows, int64_t col,
                  int64_t cols, const float* factors, const float* bias) {
   vectorised([&] {
     alignas(64) float spare[kTileWidth];
@@ -98,10 +100,12 @@ void finish_tile(const ScaledProduct& p, const Sum* sums, int64_t row, int64_t r
       }
       float* values = run_for(out, spare);
       const float row_scale = p.a_scales[row];
+#pragma omp simd
+      for (int64_t i = 0; i < cols; ++i) values[i] = sums[i] * row_scale * factors[i] + bias[i];
+      write_run(values, p.preactivation.advanced(row * p.b.rows + col), cols);
       dispatch_activation(p.activation, [&](auto activation) {
 #pragma omp simd
-        for (int64_t i = 0; i < cols; ++i)
-          values[i] = activation.value(sums[i] * row_scale * factors[i] + bias[i]);
+        for (int64_t i = 0; i < cols; ++i) values[i] = activation.value(values[i]);
       });
       write_run(values, out, cols);
     }
@@ -109,7 +113,7 @@ void finish_tile(const ScaledProduct& p, const Sum* sums, int64_t row, int64_t r
 }
 
 template <typename Sum>
-bool multiply_tiles(Context& context, const ScaledProduct& p) {
+bool multiply_tiles(Context& context, const Product& p) {
   constexpr bool kIntegers = std::is_integral_v<Sum>;
   const int64_t m = p.a.rows, n = p.b.rows, k = p.a.cols;
   const bool streams = m <= kFewRows || k == 0,
@@ -160,14 +164,12 @@ bool multiply_tiles(Context& context, const ScaledProduct& p) {
 
 }  // namespace
 
-bool takes_float_rows(Context&, const ScaledProduct&) { return true; }
+bool takes_float_rows(Context&, const Product&) { return true; }
 
-void multiply_scaled(Context& context, const ScaledProduct& p) {
-  if (p.a.dtype == DType::Int8 ? multiply_tiles<int32_t>(context, p)
-                               : multiply_tiles<float>(context, p))
-    return;
-  throw std::runtime_error(
-      message("the matrix library failed on a product of ", Shape{p.a.rows, p.a.cols, p.b.rows}));
+void multiply_scaled(Context& context, const Product& p) {
+  check_gemm(p.a.dtype == DType::Int8 ? multiply_tiles<int32_t>(context, p)
+                                      : multiply_tiles<float>(context, p),
+             {p.m(), p.k(), p.n()});
 }
 
 }  // namespace pf::cpu

@@ -70,6 +70,14 @@ struct Descriptors {
     set(CUBLASLT_MATMUL_DESC_TRANSB, p.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(p));
     if (p.bias.data) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias.data);
+#if CUBLAS_VERSION >= 120900
+    if (p.a_scales.data) {
+      for (auto mode : {CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_MODE})
+        set(mode, int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+      set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, p.b_scales.data);
+      set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, p.a_scales.data);
+    }
+#endif
     if (p.preactivation.data) {
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, p.preactivation.data);
       set(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, out_pitch);
@@ -113,6 +121,15 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
 
 }  // namespace
 
+bool cublaslt_takes_scales(const Context& context, const Product& p) {
+  const auto fits = [](const RowScales& scales) {
+    return scales.step == 1 && is_aligned(scales.data);
+  };
+  return CUBLAS_VERSION >= 120900 && cublasLtGetVersion() >= 120900 &&
+         device_of(context).capability == 90 && is_float8(p.a.dtype) && fits(p.a_scales) &&
+         fits(p.b_scales);
+}
+
 bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {
   const bool is_double = p.out.dtype == DType::Float64, is_integer = p.out.dtype == DType::Int32,
              is_tf32 = p.a.dtype == DType::Float32 && context.allows_tf32();
@@ -123,11 +140,11 @@ bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {
   const cublasLtHandle_t handle = handle_of(context);
   Descriptors d(p, out_pitch, compute);
 
-  static Memo<std::array<int64_t, 17>, Choice> choices;
+  static Memo<std::array<int64_t, 18>, Choice> choices;
   const Choice choice =
       choices.get({context.device_index, cuda_type(p.a.dtype), cuda_type(p.b.dtype),
-                   cuda_type(p.out.dtype), compute, epilogue_of(p), p.m(), p.n(), p.k(),
-                   p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
+                   cuda_type(p.out.dtype), compute, epilogue_of(p), !p.a_scales.data, p.m(), p.n(),
+                   p.k(), p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
                    alignment_of(p.a.data), alignment_of(p.b.data), alignment_of(p.out.data)},
                   [&] { return choose_algorithm(handle, d, p); });
   if (!choice) return false;

@@ -63,15 +63,4 @@ void run_epilogue(Context& context, const Epilogue& e) {
   });
 }
 
-bool has_aligned_rows(const Matrix& matrix) {
-  return is_aligned(matrix.data) && matrix.pitch * size_of(matrix.dtype) % kVectorBytes == 0;
-}
-
-Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype) {
-  // Long rows start on cache lines, which the tensor cores' copy engine reads faster.
-  const int64_t bytes = cols * size_of(dtype);
-  const int64_t pitch = round_up(bytes, bytes > 1024 ? 128 : kVectorBytes) / size_of(dtype);
-  return {context.allocate({rows, pitch}, dtype), rows, cols, pitch};
-}
-
 }  // namespace pf::cuda

@@ -17,10 +17,4 @@ struct Epilogue {
 
 void run_epilogue(Context& context, const Epilogue& epilogue);
 
-// Tensor cores want every row to start on a 16-byte boundary.
-bool has_aligned_rows(const Matrix& matrix);
-
-// Uninitialised scratch with aligned rows.
-Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype);
-
 }  // namespace pf::cuda

@@ -70,8 +70,9 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
     if (p.d_sum.data)
       queue.template read<false>(2, p.d_sum.dtype,
                                  [&](int pack, int i, Acc d_sum) { dx[pack][i] += d_sum; });
-    if (p.dx.data) tile.write(p.dx, row, dx);
     if (p.d_residual.data) tile.write(p.d_residual, row, dx);
+    if (p.dropout.seed) tile.drop(p.dropout, row, dx);
+    if (p.dx.data) tile.write(p.dx, row, dx);
   };
   await_previous_kernel();
   queue.walk(fetch, load_weight, step);

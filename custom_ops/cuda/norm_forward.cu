@@ -70,6 +70,7 @@ PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int6
   typename Tile::Values x;
   read(0, p.x, [&](int pack, int i, Acc value) { x[pack][i] = value; });
   if (p.residual.data) {
+    if (p.dropout.seed) tile.drop(p.dropout, row, x);
     read(1, p.residual, [&](int pack, int i, Acc value) { x[pack][i] += value; });
     tile.template write<true>(p.sum, row, x);
   }

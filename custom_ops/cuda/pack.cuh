@@ -144,6 +144,15 @@ PF_DEVICE int phase_of(const T* data) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(data) % kVectorBytes / sizeof(T));
 }
 
+template <typename T>
+PF_DEVICE void store_anywhere(T* to, const Pack<T>& pack, unsigned inside) {
+  if (phase_of(to) == 0) return store(to, pack, inside);
+#pragma unroll
+  for (int i = 0; i < kPerVector<T>; ++i) {
+    if (inside >> i & 1) to[i] = pack.get(i);
+  }
+}
+
 // The pack that starts `phase` elements into `low` and goes on in `high`.
 template <typename T>
 PF_DEVICE Pack<T> straddling(uint4 low, uint4 high, int phase) {

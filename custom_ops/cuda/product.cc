@@ -1,9 +1,13 @@
-// activation(a @ b + bias): what cuBLASLt does in its epilogue, and what takes a pass of our own.
+// Chooses among the products, by their shape and types alone.
 #include "core/portable.h"
 #include "cuda/cublaslt.h"
 #include "cuda/epilogue.h"
+#include "cuda/hopper_routes.h"
 #include "cuda/kernels.h"
+#include "cuda/padding.h"
 #include "cuda/runtime.h"
+#include "cuda/scaled_product.h"
+#include "cuda/weight_stream.h"
 
 namespace pf::cuda {
 namespace {
@@ -17,39 +21,35 @@ bool worth_padding(const Context& context, const Product& p) {
   return m * n * k >= 24 * (m * k + k * n + m * n) && m * n * k >= 1 << 27;
 }
 
-// The matrix, which a product reads as rows x cols, with aligned rows and zeros added.
-Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols) {
-  if (matrix.transposed) std::swap(rows, cols);
-  if (has_aligned_rows(matrix) && rows == matrix.rows &&
-      (cols == matrix.cols || matrix.ends_in_zeros)) {
-    matrix.cols = cols;
-    return matrix;
-  }
-  Matrix copy = aligned_matrix(context, rows, cols, matrix.dtype);
-  run_epilogue(context, {matrix, copy});
-  copy.transposed = matrix.transposed;
-  return copy;
-}
-
 void pad_operands(Context& context, Product& p) {
   const int64_t vector = kVectorBytes / size_of(p.out.dtype);
   const int64_t m = round_up(p.m(), p.a.transposed ? vector : 1), n = round_up(p.n(), vector);
   const int64_t k = round_up(p.k(), p.a.transposed && !p.b.transposed ? 1 : vector);
-  if (p.bias.data && n != p.n()) p.bias = padded(context, {p.bias, 1, p.n(), p.n()}, 1, n);
-  p.a = padded(context, p.a, m, k);
-  p.b = padded(context, p.b, k, n);
+  if (p.bias.data && n != p.n())
+    p.bias = padded(context, {p.bias, 1, p.n(), p.n()}, 1, n, p.bias.dtype);
+  p.a = padded(context, p.a, m, k, p.a.dtype);
+  p.b = padded(context, p.b, k, n, p.b.dtype);
 }
 
 // The library's GELU is the tanh form, precise enough for halves only.
 bool library_applies_activation(const Product& p) {
   if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
-  return p.activation == Activation::None ||
-         (p.activation == Activation::Relu && !p.preactivation.data);
+  return (p.activation == Activation::None || p.activation == Activation::Relu) &&
+         !p.preactivation.data;
 }
 
-}  // namespace
+// The library's FP8 sums are faster than CUTLASS's at the same precision, but it lacks activations.
+bool multiply_fp8_in_library(Context& context, const Product& p) {
+  const bool takes_bias = !p.bias.data || (is_half(p.bias.dtype) && p.bias.dtype == p.out.dtype &&
+                                           is_aligned(p.bias.data));
+  return cublaslt_takes_scales(context, p) && takes_bias && p.activation == Activation::None &&
+         !p.preactivation.data && p.k() > 0 && p.k() % kVectorBytes == 0 && has_aligned_rows(p.a) &&
+         has_aligned_rows(p.b) && has_aligned_rows({p.out, p.m(), p.n(), p.n()}) &&
+         cublaslt_multiply(context, p, p.n());
+}
 
-void multiply(Context& context, const Product& product) {
+// What cuBLASLt leaves undone takes a pass of our own.
+void multiply_floats(Context& context, const Product& product) {
   const Matrix out{product.out, product.m(), product.n(), product.n()};
   Epilogue rest{{}, out, product.bias, product.activation, product.preactivation};
   if (product.k() == 0) return run_epilogue(context, rest);
@@ -76,6 +76,16 @@ void multiply(Context& context, const Product& product) {
   if (!rest.bias.data && z.data == p.preactivation.data) rest.preactivation = {};
   if (rest.bias.data || p.activation != Activation::None || z.data != out.data)
     run_epilogue(context, rest);
+}
+
+}  // namespace
+
+bool takes_float_rows(Context& context, const Product& p) { return can_stream_weights(context, p); }
+
+void multiply(Context& context, const Product& p) {
+  if (can_stream_weights(context, p)) return stream_weights(context, p);
+  if (multiply_fp8_in_library(context, p) || multiply_on_hopper(context, p)) return;
+  p.is_scaled() ? multiply_scaled(context, p) : multiply_floats(context, p);
 }
 
 }  // namespace pf::cuda

@@ -20,7 +20,7 @@ void cut_into_segments(Context& context, const RowLimits& limits, int64_t row_pa
   const auto segments_of = [&](int threads) {
     return ceil_div(row_packs, threads * limits.max_packs);
   };
-  const bool clustered = device_of(context).hopper_code &&
+  const bool clustered = device_of(context).runs_hopper_code() &&
                          segments_of(most_threads(limits, limits.max_packs)) <= kMaxCluster;
   const int64_t segments = segments_of(std::min(limits.room, kSegmentThreads));
   plan.segments =

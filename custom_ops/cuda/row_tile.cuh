@@ -5,8 +5,10 @@
 // alignment. The tensors that hold the rows are aligned.
 #pragma once
 
+#include "core/problems.h"
 #include "cuda/pack.cuh"
 #include "cuda/row_plan.h"
+#include "math/dropout.h"
 
 namespace pf::cuda {
 
@@ -162,6 +164,22 @@ class RowTile {
         }
         if (kRound) pack.unpack(values[p]);
       });
+    });
+  }
+
+  PF_DEVICE void drop(const Dropout& dropout, int64_t row, Values& values) const {
+    const Pair<uint32_t> key{dropout.seed[0], dropout.seed[1]};
+    const Acc gain = dropout.gain;
+    uint32_t kept = 0;
+#pragma unroll 1
+    for (int p = 0; p < kPacks; ++p) {
+      const uint64_t at = row * plan_.width + first_column() + p * plan_.stride;
+      kept |=
+          (kept_in_group(key, at / kDropoutGroup, dropout.threshold) >> at % kDropoutGroup & kWhole)
+          << p * kPack;
+    }
+    each_value([&](int p, int i) {
+      values[p][i] = kept >> (p * kPack + i) & 1 ? values[p][i] * gain : 0;
     });
   }
 

@@ -81,14 +81,14 @@ Device device_of(const Context& context) {
     check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, context.device_index));
     device.capability = 10 * major + minor;
     device.architecture = attributes.ptxVersion;
-    device.hopper_code = device.architecture >= 90;
+
     return device;
   });
 }
 
 void launch_untyped(Context& context, const void* kernel, const Launch& shape, const void* params) {
   Config config(context, kernel, shape);
-  if (device_of(context).hopper_code) {
+  if (device_of(context).runs_hopper_code()) {
     config.add(cudaLaunchAttributeProgrammaticStreamSerialization)
         .programmaticStreamSerializationAllowed = 1;
   }

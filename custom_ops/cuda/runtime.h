@@ -16,7 +16,8 @@ struct Device {
   int shared_bytes;  // the most that one block may have
   int capability;    // the GPU's, such as 90
   int architecture;  // what our kernels were compiled for, such as 90
-  bool hopper_code;  // our kernels run as compute capability 9.0 or later: clusters, early launch
+
+  bool runs_hopper_code() const { return architecture >= 90; }  // clusters, early launch
 };
 
 Device device_of(const Context& context);
@@ -55,6 +56,13 @@ Buffer aligned(Context& context, Buffer buffer, int64_t count);
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel be set up from now on. It still waits for this one to end.
+__device__ __forceinline__ void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -6,7 +6,7 @@
 namespace pf::cuda {
 
 // One element of the product before its activation.
-PF_DEVICE float scaled_sum(const ScaledProduct& p, int64_t row, int64_t col, float sum) {
+PF_DEVICE float scaled_sum(const Product& p, int64_t row, int64_t col, float sum) {
   const auto bias = [&](auto zero) {
     return widen(static_cast<const decltype(zero)*>(p.bias.data)[col]);
   };

@@ -1,6 +1,10 @@
-// The weights are the tall operand of the tensor cores' 16 x 8 product. A lane loads 16 adjacent
-// codes straight into its fragment: any order of the inner axis does, if both operands share it.
-#include "cuda/epilogue.h"
+// Each block takes a strip of the weights, and copies it through shared memory in stages. The
+// weights are the tall operand of the tensor cores' 16 x 8 product.
+#include <cuda_pipeline.h>
+
+#include "cuda/fragments.cuh"
+#include "cuda/padding.h"
+#include "cuda/panel.cuh"
 #include "cuda/scaled_sum.cuh"
 #include "cuda/weight_stream.h"
 #include "math/activation.h"
@@ -8,168 +12,190 @@
 namespace pf::cuda {
 namespace {
 
-constexpr int kMostRows = 32;  // of `a`, in groups of 8
-constexpr int kColumns = 32;   // of the result, for each block
+// Beyond these, the tensor cores' large tiles do better.
+constexpr int most_rows(int weight_bytes) { return 32 / weight_bytes; }
+
+constexpr int kTileColumns = 16, kTileBytes = 128;  // of each column: a warp's share of a stage
 constexpr int kMostWarps = 16;
-constexpr int kChunk = 4 * kVectorBytes, kChunksInFlight = 2;
+constexpr int kStages = 4;
 
-template <typename A>
-using SumOf = std::conditional_t<std::is_same_v<A, int8_t>, int32_t, float>;
+// A block has `tiles` warps side by side, times `splits` along the inner axis.
+struct Params : Product {
+  int tiles, splits, steps, stage_bytes;
+  Panel weights, inputs;
+};
 
-#define PF_MMA(shape_and_types, kind)                                                              \
-  asm("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3])                                 \
-      : "r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "r"(rows[0]), "r"(rows[1]))
-
-template <typename A>
-PF_DEVICE void multiply_add(SumOf<A>* sums, const uint32_t* upper, const uint32_t* lower,
-                            const uint32_t* rows) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<A, int8_t>) PF_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
-  if constexpr (std::is_same_v<A, Float16>) PF_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
-  if constexpr (std::is_same_v<A, BFloat16>) PF_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
-#endif
-}
-
-// FP8 is multiplied as float16, whose sums are as precise as float32's.
-template <typename A>
-using Multiplied = std::conditional_t<kIsFloat8<A>, Float16, A>;
-
-// 16 values of type From as the tensor cores take them.
-template <typename A, typename From>
-PF_DEVICE Pack<Multiplied<A>, 16> fragment_of(const Pack<From, 16>& pack) {
-  Pack<Multiplied<A>, 16> fragment{};
-  if constexpr (std::is_same_v<From, Multiplied<A>>) {
-    fragment = pack;
-  } else if constexpr (kIsFloat8<From>) {
-#if __CUDA_ARCH__ >= 890
+// Adds a warp's tile of one stage. Any order of the inner axis does, if both operands share it.
+template <typename A, typename W, bool kTransposed, int kGroups>
+PF_DEVICE void add_tile(const Params& p, const char* stage, int tile, int split,
+                        SumOf<A> (&sums)[kGroups][4]) {
+  constexpr int kRun = 4 / sizeof(W), kDepth = kTileBytes / sizeof(W);
+  const int lane = threadIdx.x % kWarp;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const uint16_t two = pack.words[i / 2] >> i % 2 * 16;
-      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(fragment.words[i]) : "h"(two));
+  for (int i = 0; i < 4; ++i) {
+    const uint4 words = load_blocks<!kTransposed>(
+        stage + (kTransposed ? p.weights.place(tile * kTileColumns + lane % 16,
+                                               8 * split + 2 * i + lane / 16)
+                             : p.weights.place(split * kDepth + 16 * i + lane / 16 * 8 + lane % 8,
+                                               2 * tile + lane / 8 % 2)));
+    const auto input_run = [&](int group, int half) {
+      const int byte = (split * kDepth + (8 * i + 4 * half + lane % 4) * kRun) * sizeof(A);
+      return *reinterpret_cast<const Pack<A, kRun>*>(
+          stage + p.inputs.place(lane / 4, byte / kVectorBytes) +
+          8 * group * p.inputs.vectors * kVectorBytes + byte % kVectorBytes);
+    };
+    const auto upper = fragment_of<A>(Pack<W, 2 * kRun>{{words.x, words.z}}),
+               lower = fragment_of<A>(Pack<W, 2 * kRun>{{words.y, words.w}});
+#pragma unroll
+    for (int g = 0; g < kGroups; ++g) {
+      const Pack<A, kRun> both[] = {input_run(g, 0), input_run(g, 1)};
+      const auto rows = fragment_of<A>(bit_cast<Pack<A, 2 * kRun>>(both));
+#pragma unroll
+      for (int word = 0; word < sizeof upper / 4; word += 2)
+        multiply_add<Multiplied<A>>(sums[g], upper.words + word, lower.words + word,
+                                    rows.words + word);
     }
-#endif
-  } else {
-    // As the low byte of 2^23, a code needs no conversion instruction.
-    float values[16];
-#pragma unroll
-    for (int i = 0; i < 16; ++i)
-      values[i] = __uint_as_float(
-                      __byte_perm(pack.words[i / 4] ^ 0x80808080u, 0x4b000000u, 0x7440 + i % 4)) -
-                  (0x1p23f + 128);
-    fragment = fragment.of(values);
   }
-  return fragment;
 }
 
-template <typename T>
-PF_DEVICE Pack<T, 16> load_codes(const Matrix& matrix, int64_t row, int64_t col) {
-  if (row >= matrix.rows || col >= matrix.cols) return {};
-  return *reinterpret_cast<const Pack<T, 16>*>(static_cast<const T*>(matrix.data) +
-                                               row * matrix.pitch + col);
+template <typename Sum>
+PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum) {
+  const int64_t at = row * p.n() + col;
+  if (p.out.dtype == DType::Int32) return void(static_cast<int32_t*>(p.out.data)[at] = sum);
+  const auto write = [&](const Buffer& to, float value) {
+    if (p.out.dtype == DType::Float32) return void(static_cast<float*>(to.data)[at] = value);
+    static_cast<uint16_t*>(to.data)[at] =
+        p.out.dtype == DType::Float16 ? narrow<Float16>(value).bits : narrow<BFloat16>(value).bits;
+  };
+  float value = scaled_sum(p, row, col, sum);
+  if (p.preactivation.data) write(p.preactivation, value);
+  dispatch_activation(p.activation, [&](auto activation) { value = activation.value(value); });
+  write(p.out, value);
 }
 
-// The warps of a block share the inner axis, and add their sums in a fixed order.
-template <typename A, int kGroups>
+// Each group is 8 rows of `a`.
+template <typename A, typename W, bool kTransposed, int kGroups>
 __global__ void __launch_bounds__(kMostWarps* kWarp)
-    weight_stream_kernel(const __grid_constant__ ScaledProduct p) {
+    weight_stream_kernel(const __grid_constant__ Params p) {
+#if __CUDA_ARCH__ >= 800
   using Sum = SumOf<A>;
-  using Code = std::conditional_t<kIsFloat8<A>, A, int8_t>;
-  extern __shared__ uint4 stream_memory[];
-  const int warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp, line = threadIdx.x % kWarp / 4,
-            quarter = threadIdx.x % 4;
-  const int64_t first_col = int64_t{blockIdx.x} * kColumns;
-  Sum sums[kColumns / 16][kGroups][4] = {};
-  const int64_t first = warp * kChunksInFlight * kChunk, step = warps * kChunksInFlight * kChunk;
-  await_previous_kernel();
-  for (int64_t start = first; start < p.b.cols; start += step) {
-    const auto inner = [&](int chunk) { return start + chunk * kChunk + quarter * kVectorBytes; };
-    Pack<Code, 16> weights[kChunksInFlight][kColumns / 8];
-#pragma unroll
-    for (int i = 0; i < kChunksInFlight * kColumns / 8; ++i)
-      weights[i % kChunksInFlight][i / kChunksInFlight] = load_codes<Code>(
-          p.b, first_col + i / kChunksInFlight * 8 + line, inner(i % kChunksInFlight));
-#pragma unroll
-    for (int chunk = 0; chunk < kChunksInFlight; ++chunk) {
-      Pack<Multiplied<A>, 16> rows[kGroups];
-#pragma unroll
-      for (int g = 0; g < kGroups; ++g)
-        rows[g] = fragment_of<A>(load_codes<A>(p.a, 8 * g + line, inner(chunk)));
-#pragma unroll
-      for (int half = 0; half < kColumns / 16; ++half) {
-        const auto upper = fragment_of<A>(weights[chunk][2 * half]),
-                   lower = fragment_of<A>(weights[chunk][2 * half + 1]);
-#pragma unroll
-        for (int word = 0; word < sizeof upper / 4; word += 2) {
-#pragma unroll
-          for (int g = 0; g < kGroups; ++g)
-            multiply_add<Multiplied<A>>(sums[half][g], upper.words + word, lower.words + word,
-                                        rows[g].words + word);
-        }
-      }
+  extern __shared__ __align__(128) uint4 stream_memory[];
+  const auto stage = [&](int step) {
+    return reinterpret_cast<char*>(stream_memory) + step % kStages * p.stage_bytes;
+  };
+  const int columns = p.tiles * kTileColumns, tile = threadIdx.x / kWarp % p.tiles,
+            split = threadIdx.x / kWarp / p.tiles;
+  const int64_t first_col = int64_t{blockIdx.x} * columns;
+  PanelCopier<W, kTransposed> weights(p.b, p.weights, first_col);
+  PanelCopier<A, true> inputs(p.a, p.inputs, 0);
+  const auto start = [&](int step) {
+    if (step < p.steps) {
+      weights.template start<4>(stage(step), p.weights.rows);
+      inputs.template start<kGroups>(stage(step), p.a.rows);
     }
+    __pipeline_commit();
+  };
+
+  // The second-level cache stays right whatever the previous kernel still writes.
+  if (kTransposed) weights.prefetch(2);
+  await_previous_kernel();
+  admit_next_kernel();
+  for (int step = 0; step < kStages - 1; ++step) start(step);
+  Sum sums[kGroups][4] = {};
+  for (int step = 0; step < p.steps; ++step) {
+    __pipeline_wait_prior(kStages - 2);
+    __syncthreads();
+    start(step + kStages - 1);
+    add_tile<A, W, kTransposed>(p, stage(step), tile, split, sums);
   }
 
-  constexpr int kResults = 8 * kGroups * kColumns;
+  // The splits add their sums in a fixed order.
   Sum* shares = reinterpret_cast<Sum*>(stream_memory);
+  const int results = p.a.rows * columns, lane = threadIdx.x % kWarp;
+  __syncthreads();
 #pragma unroll
-  for (int i = 0; i < kResults / kWarp; ++i) {
-    const int half = i / 4 / kGroups, g = i / 4 % kGroups, row = 8 * g + 2 * quarter + i % 2;
-    shares[warp * kResults + row * kColumns + 16 * half + i % 4 / 2 * 8 + line] =
-        sums[half][g][i % 4];
+  for (int i = 0; i < 4 * kGroups; ++i) {
+    const int row = i / 4 * 8 + lane % 4 * 2 + i % 2,
+              col = tile * kTileColumns + i % 4 / 2 * 8 + lane / 4;
+    if (row < p.a.rows) shares[split * results + row * columns + col] = sums[i / 4][i % 4];
   }
   __syncthreads();
-  for (int result = threadIdx.x; result < p.a.rows * kColumns; result += blockDim.x) {
-    const int64_t row = result / kColumns, col = first_col + result % kColumns,
-                  at = row * p.b.rows + col;
-    if (col >= p.b.rows) continue;
+  const int col = threadIdx.x % columns;
+  for (int row = threadIdx.x / columns; row < p.a.rows && first_col + col < p.n();
+       row += 2 * p.splits) {
     Sum sum = 0;
-    for (int w = 0; w < warps; ++w) sum += shares[w * kResults + result];
-    if (p.out.dtype == DType::Int32) {
-      static_cast<int32_t*>(p.out.data)[at] = sum;
-      continue;
-    }
-    float value = scaled_sum(p, row, col, sum);
-    dispatch_activation(p.activation, [&](auto activation) { value = activation.value(value); });
-    dispatch_any(p.out.dtype, [&](auto zero) {
-      static_cast<decltype(zero)*>(p.out.data)[at] = convert<decltype(zero)>(value);
-    });
+    for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + col];
+    finish(p, row, first_col + col, sum);
   }
+#endif
 }
 
-template <typename A>
-void run(Context& context, const ScaledProduct& p) {
-  const int64_t blocks = ceil_div(p.b.rows, kColumns);
-  const int groups = p.a.rows <= 8 ? 1 : kMostRows / 8;
-  // With more rows a warp has more sums to hand over, so no more warps than fill the GPU.
-  const int64_t to_fill = int64_t{device_of(context).multiprocessors} * kMostWarps / blocks;
-  const int64_t wanted = groups == 1 ? kMostWarps : std::max<int64_t>(to_fill, 4);
-  const int warps = std::clamp<int64_t>(
-      std::min(wanted, ceil_div(p.b.cols, kChunksInFlight * kChunk)), 2, kMostWarps);
-  launch(context, groups == 1 ? weight_stream_kernel<A, 1> : weight_stream_kernel<A, kMostRows / 8>,
-         {grid_size(blocks), unsigned(warps * kWarp),
-          warps * 8 * groups * kColumns * int{sizeof(float)}},
+// One block for each multiprocessor, or whole waves of them, with the largest stages that fit.
+Params plan_stream(const Device& device, const Product& product, int groups) {
+  Params p{product};
+  const int64_t all_tiles = ceil_div(p.n(), kTileColumns);
+  const int most_tiles = device.shared_bytes > 160 << 10 ? kMostWarps : kMostWarps / 4;
+  p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), device.multiprocessors));
+  if (!p.b.transposed && p.tiles > 2) p.tiles = round_up(p.tiles, 4);  // whole cache lines
+  const int warps = p.b.transposed ? kMostWarps : kMostWarps / 2;
+  const int depth = kTileBytes / size_of(p.b.dtype),
+            widening = size_of(p.a.dtype) / size_of(p.b.dtype);
+  for (p.splits = std::max<int64_t>(std::min<int64_t>(warps / p.tiles, ceil_div(p.k(), depth)), 1);;
+       --p.splits) {
+    const int vectors = p.splits * kTileBytes / kVectorBytes;
+    p.weights = p.b.transposed ? Panel{0, p.tiles * kTileColumns, vectors, 1}
+                               : Panel{0, p.splits * depth, 2 * p.tiles, 1};
+    p.inputs = {p.weights.end(), 8 * groups, vectors * widening, widening};
+    p.stage_bytes = p.inputs.end();
+    if (p.splits == 1 || kStages * p.stage_bytes <= device.shared_bytes) break;
+  }
+  p.steps = ceil_div(p.k(), p.splits * depth);
+
+  return p;
+}
+
+template <typename A, typename W, bool kTransposed = true>
+void run(Context& context, const Product& product) {
+  const int groups = next_power_of_two(ceil_div(product.m(), 8));
+  const Params p = plan_stream(device_of(context), product, groups);
+  constexpr int kMostGroups = most_rows(sizeof(W)) / 8;
+  const auto kernel = groups == 1   ? weight_stream_kernel<A, W, kTransposed, 1>
+                      : groups == 2 ? weight_stream_kernel<A, W, kTransposed, 2>
+                                    : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
+  launch(context, kernel,
+         {grid_size(ceil_div(p.n(), p.tiles * kTileColumns)), unsigned(p.tiles * p.splits * kWarp),
+          kStages * p.stage_bytes},
          p);
+}
+
+template <typename Half>
+void run_halves(Context& context, const Product& p) {
+  if (p.b.dtype == DType::Int8) return run<Half, int8_t>(context, p);
+  p.b.transposed ? run<Half, Half, true>(context, p) : run<Half, Half, false>(context, p);
 }
 
 }  // namespace
 
-bool can_stream_weights(const Context& context, const ScaledProduct& p) {
-  const int architecture = device_of(context).architecture;
+bool can_stream_weights(const Context& context, const Product& p) {
+  const Device device = device_of(context);
+  // With few columns of floats, cuBLASLt does better by splitting the inner axis among blocks.
   const bool has_kernel =
-      p.b.dtype == DType::Int8
-          ? architecture >= 80 && (p.a.dtype == DType::Int8 || is_half(p.a.dtype))
-          : architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
-  return has_kernel && p.a.rows <= kMostRows && p.b.cols % kVectorBytes == 0 &&
-         has_aligned_rows(p.a) && has_aligned_rows(p.b);
+      p.b.dtype == DType::Int8 ? p.a.dtype == DType::Int8 || is_half(p.a.dtype)
+      : is_half(p.b.dtype)
+          ? p.n() >= kTileColumns * device.multiprocessors && p.b.cols % kPerVector<Float16> == 0
+          : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
+  const bool has_whole_runs = p.k() * size_of(p.b.dtype) % kVectorBytes == 0;
+  return has_kernel && device.architecture >= 80 && p.m() <= most_rows(size_of(p.b.dtype)) &&
+         p.k() < kLongestPanelWalk && !p.a.transposed && has_whole_runs && has_aligned_rows(p.a) &&
+         has_aligned_rows(p.b);
 }
 
-void stream_weights(Context& context, const ScaledProduct& p) {
+void stream_weights(Context& context, const Product& p) {
   switch (p.a.dtype) {
-    case DType::Int8: return run<int8_t>(context, p);
-    case DType::Float16: return run<Float16>(context, p);
-    case DType::BFloat16: return run<BFloat16>(context, p);
-    default: return run<Float8E4M3>(context, p);
+    case DType::Int8: return run<int8_t, int8_t>(context, p);
+    case DType::Float16: return run_halves<Float16>(context, p);
+    case DType::BFloat16: return run_halves<BFloat16>(context, p);
+    default: return run<Float8E4M3, Float8E4M3>(context, p);
   }
 }
 

@@ -1,4 +1,5 @@
-// Products of a few rows by 8-bit weights, which read each weight once at the speed of memory.
+// Products of a few rows by 8-bit or 16-bit weights, which read each weight once at the speed of
+// memory.
 #pragma once
 
 #include "core/context.h"
@@ -6,7 +7,7 @@
 
 namespace pf::cuda {
 
-bool can_stream_weights(const Context& context, const ScaledProduct& product);
-void stream_weights(Context& context, const ScaledProduct& product);
+bool can_stream_weights(const Context& context, const Product& product);
+void stream_weights(Context& context, const Product& product);
 
 }  // namespace pf::cuda

@@ -7,6 +7,8 @@
 namespace pf {
 
 struct Identity {
+  static constexpr Activation kName = Activation::None;
+
   template <typename T>
   static PF_INLINE T value(T z) {
     return z;
@@ -18,6 +20,8 @@ struct Identity {
 };
 
 struct Relu {
+  static constexpr Activation kName = Activation::Relu;
+
   template <typename T>
   static PF_INLINE T value(T z) {
     return z <= 0 ? 0 : z;  // keeps NaN
@@ -29,6 +33,8 @@ struct Relu {
 };
 
 struct Gelu {
+  static constexpr Activation kName = Activation::Gelu;
+
   template <typename T>
   static PF_INLINE T value(T z) {
     return z * normal_cdf_pdf(z).first;
@@ -42,6 +48,8 @@ struct Gelu {
 
 // 0.5 (1 + tanh u) is sigmoid(2 u), which costs less and keeps its precision in the tail.
 struct GeluTanh {
+  static constexpr Activation kName = Activation::GeluTanh;
+
   static constexpr double kLinear = 1.5957691216057308, kCubic = kLinear * 0.044715;
 
   template <typename T>
@@ -61,6 +69,8 @@ struct GeluTanh {
 };
 
 struct Silu {
+  static constexpr Activation kName = Activation::Silu;
+
   template <typename T>
   static PF_INLINE T value(T z) {
     return z * sigmoid_and_slope(z).first;
@@ -72,6 +82,18 @@ struct Silu {
   }
 };
 
+// The output of activation(gate) * linear, and the gradients of both.
+template <typename T>
+struct GateGradients {
+  T value, d_gate, d_linear;
+};
+
+template <typename Formula, typename T>
+PF_INLINE GateGradients<T> gate_gradients(Formula activation, T dy, T gate, T linear) {
+  const T open = activation.value(gate);
+  return {open * linear, activation.gradient(dy * linear, gate), dy * open};
+}
+
 PF_ANY_CALLER
 template <typename Body>
 PF_INLINE void dispatch_activation(Activation activation, Body&& body) {
@@ -82,6 +104,13 @@ PF_INLINE void dispatch_activation(Activation activation, Body&& body) {
     case Activation::GeluTanh: return body(GeluTanh{});
     case Activation::Silu: return body(Silu{});
   }
+}
+
+// For those of kGatedActivations alone, which keeps kernels small.
+PF_ANY_CALLER
+template <typename Body>
+PF_INLINE void dispatch_gate(Activation activation, Body&& body) {
+  activation == Activation::Silu ? body(Silu{}) : body(Gelu{});
 }
 
 }  // namespace pf

@@ -22,7 +22,8 @@ PF_INLINE float scale_for(uint32_t largest_size_bits) {
   return scale < FLT_MIN ? FLT_MIN : scale;
 }
 
-// The code's bits. The scale keeps the quotient from rounding past the largest code.
+// The code's bits; cuda/codes.cuh gives the same faster. The scale keeps the quotient from rounding
+// past the largest code.
 template <typename Q>
 PF_INLINE uint8_t quantized(float value, float scale) {
   const float exact = value / scale;

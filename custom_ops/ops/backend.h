@@ -35,8 +35,8 @@ inline Matrix matrix_of(const Tensor& tensor, bool split_after_first_axis = fals
   return {tensor, rows, cols, cols, transposed};
 }
 
-inline void require_bias_shape(const Shape& bias, int64_t features) {
-  require(may_equal(bias, Shape{features}), "the bias must have shape [", features, "], but has ",
+inline void require_bias_shape(const Shape& bias, int64_t features, const char* name = "the bias") {
+  require(may_equal(bias, Shape{features}), name, " must have shape [", features, "], but has ",
           bias);
 }
 

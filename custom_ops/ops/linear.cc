@@ -13,13 +13,6 @@ Product product_of(const Linear& op, const Tensors& in, Buffer out) {
           op.roles.buffer(kBias, in[kBias])};
 }
 
-// Stores a @ b in `out`, or its transpose.
-void multiply_into(Context& context, const Tensor& out, bool transposed, const Matrix& a,
-                   const Matrix& b) {
-  if (!out.present() || out.numel() == 0) return;
-  PF_RUN(multiply, context, (transposed ? Product{b.t(), a.t(), out} : Product{a, b, out}));
-}
-
 }  // namespace
 
 Shapes Linear::shapes(const Shapes& in) const {
@@ -39,6 +32,7 @@ Shapes Linear::shapes(const Shapes& in) const {
 
 DTypes Linear::dtypes(const DTypes& in) const {
   require_float("x", in[kX]);
+  require_precision_fits(precision, in[kX]);
   require(in[kWeight] == in[kX], "x is ", in[kX], " but the weight is ", in[kWeight]);
   require(!roles.given(kBias) || in[kBias] == in[kX], "x is ", in[kX], " but the bias is ",
           in[kBias]);
@@ -53,7 +47,7 @@ Tensors Linear::forward(Context& context, const Tensors& in) const {
   Product product = product_of(*this, in, out[0]);
   product.activation = activation;
   if (kept == Kept::Preactivation) product.preactivation = out[1];
-  if (out[0].numel() > 0) PF_RUN(multiply, context, product);
+  multiply(context, product, precision);
   return out;
 }
 
@@ -75,13 +69,13 @@ Tensors Linear::backward(Context& context, const Tensors& in) const {
     forward.out = in[kKept];
   } else if (activation != Activation::None) {
     forward.out = context.allocate(shape, dy.dtype);
-    PF_RUN(multiply, context, forward);
+    multiply(context, forward, precision);
   }
   const ActivationGrad pass{matrix_of(dy), forward.out, activation, grads[kBias],
                             grads[kX].present() || grads[kWeight].present()};
   const Matrix dz = PF_RUN(activation_grad, context, pass);
-  multiply_into(context, grads[kX], transpose_x, dz, forward.b.t());
-  multiply_into(context, grads[kWeight], transpose_weight, forward.a.t(), dz);
+  multiply_into(context, grads[kX], transpose_x, dz, forward.b.t(), precision);
+  multiply_into(context, grads[kWeight], transpose_weight, forward.a.t(), dz, precision);
   return grads;
 }
 

@@ -4,6 +4,7 @@
 #include "core/activation.h"
 #include "core/context.h"
 #include "ops/operands.h"
+#include "ops/products.h"
 
 namespace pf::ops {
 
@@ -11,6 +12,7 @@ struct Linear {
   Roles roles;
   bool transpose_x, transpose_weight;
   Activation activation;
+  Precision precision;
   enum class Kept { Nothing, Output, Preactivation } kept;  // for the activation's gradient
 
   Shapes shapes(const Shapes& inputs) const;

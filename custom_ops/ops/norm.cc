@@ -7,7 +7,8 @@
 namespace pf::ops {
 namespace {
 
-enum GradInput { kNormalised, kKeptWeight, kKeptBias, kStats, kGradY, kDSum };
+enum GradInput { kNormalised, kKeptWeight, kKeptBias, kStats, kGradY, kDSum, kKeptSeed };
+constexpr size_t kSeed = 4;
 
 size_t weight_index(const Norm& op) { return 1 + op.adds_residual; }
 size_t bias_index(const Norm& op) { return 2 + op.adds_residual; }
@@ -20,13 +21,24 @@ void require_mixable(const char* name, DType dtype, DType x) {
           dtype, "; float64 mixes with no other type");
 }
 
-NormRows rows_of(const Norm& op, const Tensor& x, const Tensor& weight, const Tensor& stats) {
+Dropout dropout_of(const Norm& op, const Tensor& seed) {
+  if (op.dropout == 0) return {};
+  require(seed.dtype == DType::Int32 && seed.numel() == 2,
+          "dropout needs two int32 values as its seed");
+  return {static_cast<const uint32_t*>(seed.data),
+          static_cast<uint32_t>(std::lround(op.dropout * 65536)),
+          op.dropout < 1 ? 1 / (1 - op.dropout) : 0};
+}
+
+NormRows rows_of(const Norm& op, const Tensor& x, const Tensor& weight, const Tensor& stats,
+                 const Tensor& seed) {
   return {stats.shape[0],
           element_count(op.normalized_shape),
           op.centered,
           x,
           op.roles.buffer(weight_index(op), weight),
-          stats};
+          stats,
+          dropout_of(op, seed)};
 }
 
 }  // namespace
@@ -35,6 +47,7 @@ Shapes Norm::shapes(const Shapes& in) const {
   const Shape& x = in[0];
   require(epsilon >= 0 && std::isfinite(epsilon),
           "epsilon must be finite and not negative, but is ", epsilon);
+  require(dropout >= 0 && dropout <= 1, "dropout must lie between 0 and 1, but is ", dropout);
   require(!normalized_shape.empty() && element_count(normalized_shape) > 0,
           "normalized_shape must hold positive sizes, but is ", normalized_shape);
   const auto split = x.end() - std::min(x.size(), normalized_shape.size());
@@ -72,9 +85,9 @@ Tensors Norm::forward(Context& context, const Tensors& in) const {
   Tensors out;
   for (Shape& shape : shapes(shapes_of(in)))
     out.push_back(context.allocate(std::move(shape), types[out.size()]));
-  const NormForward problem{rows_of(*this, in[0], in[weight_index(*this)], out.back()),
+  const NormForward problem{rows_of(*this, in[0], in[weight_index(*this)], out.back(), in.back()),
                             adds_residual ? Buffer{in[1]} : Buffer{},
-                            roles.buffer(bias_index(*this), in.back()),
+                            roles.buffer(bias_index(*this), in[bias_index(*this)]),
                             adds_residual ? Buffer{out[1]} : Buffer{},
                             out[0],
                             epsilon};
@@ -85,12 +98,14 @@ Tensors Norm::forward(Context& context, const Tensors& in) const {
 Shapes Norm::grad_shapes(const Shapes& in) const {
   Shapes out(1 + adds_residual, in[kNormalised]);
   out.insert(out.end(), {in[kKeptWeight], in[kKeptBias]});
+  if (adds_residual) out.push_back(in[kKeptSeed]);
   return out;
 }
 
 DTypes Norm::grad_dtypes(const DTypes& in) const {
   DTypes out = adds_residual ? addend_dtypes : DTypes{in[kNormalised]};
   out.insert(out.end(), {in[kKeptWeight], in[kKeptBias]});
+  if (adds_residual) out.push_back(in[kKeptSeed]);
   return out;
 }
 
@@ -112,7 +127,7 @@ Tensors Norm::backward(Context& context, const Tensors& in) const {
   const bool has_d_sum = adds_residual && in[kDSum].present();
   if (has_d_sum) require_incoming(in[kDSum], x.shape, x.dtype);
 
-  const NormBackward problem{rows_of(*this, x, in[kKeptWeight], in[kStats]),
+  const NormBackward problem{rows_of(*this, x, in[kKeptWeight], in[kStats], in.back()),
                              dy,
                              has_d_sum ? Buffer{in[kDSum]} : Buffer{},
                              grads[0],
@@ -124,7 +139,8 @@ Tensors Norm::backward(Context& context, const Tensors& in) const {
 }
 
 bool Norm::backward_reads(size_t input) const {
-  return input == weight_index(*this) ? roles.given(input) : input == 0 && !adds_residual;
+  return input == weight_index(*this) || input == kSeed ? roles.given(input)
+                                                        : input == 0 && !adds_residual;
 }
 
 }  // namespace pf::ops

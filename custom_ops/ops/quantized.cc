@@ -1,6 +1,7 @@
 #include "ops/quantized.h"
 
 #include "ops/backend.h"
+#include "ops/products.h"
 
 namespace pf::ops {
 namespace {
@@ -42,37 +43,34 @@ void require_scale_shape(const char* name, const Shape& scale, Shape rows) {
   require(fits, name, " must have one element or shape ", rows, ", but has shape ", scale);
 }
 
-// out = op(x, y), all broadcast to the shape of `out`.
-void apply(Context& context, BinaryOp op, const Tensor& x, const Tensor& y, const Tensor& out) {
-  if (out.numel() == 0) return;
-  Elementwise problem{op, out.dtype, StridePlan(out.shape)};
-  for (const auto& [slot, tensor] : {std::pair{kX, &x}, {kY, &y}, {kOut, &out}}) {
-    problem.operands[slot] = *tensor;
-    problem.plan.add_operand(slot, *tensor);
-  }
-  problem.plan.merge_axes();
-  PF_RUN(elementwise, context, problem);
+Tensor converted(Context& context, const Tensor& vector, DType dtype) {
+  if (!vector.present() || vector.dtype == dtype) return vector;
+  const Tensor copy = context.allocate(vector.shape, dtype);
+  PF_RUN(elementwise, context, copy_of(matrix_of(vector), matrix_of(copy)));
+  return copy;
 }
 
-Tensor converted(Context& context, const Tensor& tensor, DType dtype) {
-  if (!tensor.present() || tensor.dtype == dtype) return tensor;
-  const Tensor copy = context.allocate(tensor.shape, dtype);
-  apply(context, BinaryOp::Second, {}, tensor, copy);
-  return copy;
+// x with zeros up to the length of the weight's rows.
+Matrix padded_rows(Context& context, const Matrix& x) {
+  if (x.cols == padded_length(x.cols)) return x;
+  const Tensor copy = context.allocate({x.rows, padded_length(x.cols)}, x.dtype);
+  fill_zero(context, copy);
+  PF_RUN(elementwise, context, copy_of(x, matrix_of(copy)));
+  return matrix_of(copy);
 }
 
 enum MatmulInput { kA, kB, kAScale, kBScale, kMatmulBias };
 enum LinearInput { kInput, kWeight, kWeightScale, kBias, kOutGrad };
 
-Tensor codes_of(const QuantLinear& op, const Tensors& in) {
-  return {{in[kWeight].data, op.code}, in[kWeight].shape};
+Codes weight_codes(const QuantLinear& op, const Tensors& in) {
+  return {matrix_of({{in[kWeight].data, op.code}, in[kWeight].shape}), scales_of(in[kWeightScale])};
 }
 
 Matrix float_weight(Context& context, const QuantLinear& op, const Tensors& in) {
+  const auto [q, scales] = weight_codes(op, in);
   const Tensor weight = context.allocate(in[kWeight].shape, in[kInput].dtype);
-  apply(context, BinaryOp::Multiply, codes_of(op, in),
-        {in[kWeightScale], {in[kWeightScale].numel(), 1}}, weight);
-  return matrix_of(weight);
+  PF_RUN(expand_rows, context, (RowExpansion{q, scales, weight}));
+  return {weight, q.rows, op.in_features, q.pitch, false, true};
 }
 
 }  // namespace
@@ -131,18 +129,23 @@ Tensors ScaledMatmul::forward(Context& context, const Tensors& in) const {
   Shape shape = shapes(shapes_of(in))[0];
   require_no_overflow(in[kA].dtype, in[kA].shape.back());
   const Tensor out = context.allocate(std::move(shape), dtype);
-  ScaledProduct product{
-      matrix_of(in[kA]), matrix_of(in[kB]), out, {}, {}, roles.buffer(kMatmulBias, in[kMatmulBias]),
-      activation};
+  Product product{matrix_of(in[kA]), matrix_of(in[kB]).t(), out,
+                  roles.buffer(kMatmulBias, in[kMatmulBias]), activation};
   if (roles.given(kAScale))
     product.a_scales = scales_of(in[kAScale]), product.b_scales = scales_of(in[kBScale]);
-  if (out.numel() > 0) PF_RUN(multiply_scaled, context, product);
+  multiply(context, product);
   return {out};
 }
 
 Shapes QuantLinear::shapes(const Shapes& in) const {
-  const Shape out = product_shape(in[kInput], in[kWeight]);
-  if (quantizes_input) require_no_overflow(code, in[kWeight][1]);
+  const Shape &x = in[kInput], &weight = in[kWeight];
+  require(in_features > 0 && !x.empty() && may_equal(x.back(), in_features), "the input of shape ",
+          x, " must end in ", in_features);
+  require(weight.size() == 2 && may_equal(weight[1], padded_length(in_features)),
+          "the weight of shape ", weight, " must have rows of ", padded_length(in_features));
+  if (quantizes_input) require_no_overflow(code, in_features);
+  Shape out = x;
+  out.back() = weight[0];
   require_scale_shape("weight_scale", in[kWeightScale], in[kWeight]);
   if (roles.given(kBias)) require_bias_shape(in[kBias], out.back());
   return {out};
@@ -163,27 +166,17 @@ Tensors QuantLinear::forward(Context& context, const Tensors& in) const {
   const Tensor out = context.allocate(shapes(shapes_of(in))[0], dtype);
   if (out.numel() == 0) return {out};
   const Tensor bias = roles.given(kBias) ? in[kBias] : Tensor{};
-  ScaledProduct product{matrix_of(in[kInput]),
-                        matrix_of(codes_of(*this, in)),
-                        out,
-                        {},
-                        scales_of(in[kWeightScale]),
-                        bias};
-  if (quantizes_input) {
-    const Matrix x = product.a;
-    const int64_t pitch = round_up(x.cols, 16);  // as tensor cores want it
-    const RowQuantization rows{
-        x,
-        {context.allocate({x.rows, pitch}, code), x.rows, x.cols, pitch, false, true},
-        context.scratch<float>(x.rows)};
-    PF_RUN(quantize_rows, context, rows);
-    product.a = rows.q, product.a_scales = {rows.scales, 1};
-  } else if (!PF_RUN(takes_float_rows, context, product)) {
-    const Product floats{product.a, float_weight(context, *this, in).t(), out,
-                         converted(context, bias, dtype)};
-    return PF_RUN(multiply, context, floats), Tensors{out};
+  const Matrix x = matrix_of(in[kInput]);
+  const Codes weight = weight_codes(*this, in);
+  const Codes rows =
+      quantizes_input ? quantized_rows(context, x, code) : Codes{padded_rows(context, x), {}};
+  Product product{rows.q,           weight.q.t(), out,         bias,
+                  Activation::None, {},           rows.scales, weight.scales};
+  if (!quantizes_input && !PF_RUN(takes_float_rows, context, product)) {
+    product = {rows.q, float_weight(context, *this, in).t(), out, converted(context, bias, dtype)};
+    product.b.cols = product.k();
   }
-  PF_RUN(multiply_scaled, context, product);
+  multiply(context, product);
   return {out};
 }
 
@@ -207,9 +200,9 @@ Tensors QuantLinear::backward(Context& context, const Tensors& in) const {
   const bool wants_dx = grads[kInput].present() && grads[kInput].numel() > 0;
   const Matrix dz = PF_RUN(activation_grad, context,
                            (ActivationGrad{matrix_of(dy), {}, Activation::None, sums, wants_dx}));
-  if (sums.data != d_bias.data) apply(context, BinaryOp::Second, {}, sums, d_bias);
-  if (wants_dx)
-    PF_RUN(multiply, context, (Product{dz, float_weight(context, *this, in), grads[kInput]}));
+  if (sums.data != d_bias.data)
+    PF_RUN(elementwise, context, copy_of(matrix_of(sums), matrix_of(d_bias)));
+  if (wants_dx) multiply(context, {dz, float_weight(context, *this, in), grads[kInput]});
   return grads;
 }
 

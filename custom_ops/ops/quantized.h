@@ -34,6 +34,7 @@ struct QuantLinear {
   Roles roles;
   DType code;
   bool quantizes_input;
+  int64_t in_features;  // the weight's rows go on with zeros up to their padded_length
 
   Shapes shapes(const Shapes& inputs) const;
   DTypes dtypes(const DTypes& inputs) const;

@@ -1,5 +1,5 @@
-#include "cuda/hopper/gemm.cuh"
+#include "cuda/hopper/forward.cuh"
 
-void pf::cuda::hopper::e4m3(Context& context, const ScaledProduct& product) {
-  multiply_to_halves<cutlass::float_e4m3_t, 128, false>(context, product);
+void pf::cuda::hopper::e4m3(Context& context, const Product& p, int64_t out_pitch) {
+  multiply<cutlass::float_e4m3_t, BFloat16Element, Tiling<192, false>>(context, p, out_pitch);
 }

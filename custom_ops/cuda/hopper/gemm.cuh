@@ -1,6 +1,7 @@
-// The only door to CUTLASS. Each kernel takes most of a minute to compile, so they are spread over
-// files.
+// The door to CUTLASS. Each kernel takes most of a minute to compile, so each has its own file.
 #pragma once
+
+#define CUTLASS_ENABLE_GDC_FOR_SM90 1  // its kernels wait for the previous one, as ours do
 
 // clang-format off
 #include <cutlass/cutlass.h>
@@ -12,110 +13,183 @@
 // clang-format on
 
 #include "cuda/hopper/products.h"
-#include "cuda/runtime.h"
+#include "cuda/pack.cuh"
 #include "math/activation.h"
 
 namespace pf::cuda::hopper {
 
 namespace fusion = cutlass::epilogue::fusion;
+namespace builder = cutlass::epilogue::collective::detail;
+using Float16Element = cutlass::half_t;
+using BFloat16Element = cutlass::bfloat16_t;
 
-template <typename Values>
-struct ScaleAndActivate {
-  struct Arguments {
-    Activation activation = Activation::None;
+inline constexpr auto kToNearest = cutlass::FloatRoundStyle::round_to_nearest;
+
+using RowMajor = cute::Stride<int64_t, cute::_1, int64_t>;
+inline RowMajor row_major(int64_t pitch) { return {pitch, {}, 0}; }
+
+// With kPingPong two groups of warps take turns, one summing while the other finishes its tile.
+template <int kColumns, bool kIsPingPong>
+struct Tiling {
+  static constexpr bool kPingPong = kIsPingPong;
+
+  template <typename Element>
+  using Tile =
+      cute::Shape<cute::Int<kTileRows>, cute::Int<kColumns>, cute::Int<128 / sizeof(Element)>>;
+  using Part = cute::Shape<cute::Int<kPingPong ? 64 : 128>,
+                           cute::_32>;  // that is stored at once
+
+  template <typename T>
+  using Swizzle =
+      decltype(builder::sm90_get_epilogue_smem_swizzle_layout_atom<RowMajor, T, Part>());
+
+  // Nodes for more matrices of the output's shape. The stage counts are the epilogue builder's.
+  template <typename T>
+  using Store = fusion::Sm90AuxStore<
+      2, Part, T, kToNearest, RowMajor, Swizzle<T>,
+      decltype(builder::sm90_get_smem_store_op_for_accumulator<RowMajor, T, Part>())>;
+  template <typename T>
+  using Load =
+      fusion::Sm90AuxLoad<4, Part, T, RowMajor, Swizzle<T>,
+                          decltype(builder::sm90_get_smem_load_op_for_source<RowMajor, T, Part>()),
+                          kVectorBytes / sizeof(T), false>;
+};
+
+// What an epilogue chooses at run time, which saves a kernel for each choice.
+struct Choices {
+  Activation activation;
+  DType out_dtype;
+};
+
+// Branches on the activation once for each tile. A branch in each of the unrolled parts would
+// scatter the running code over more than the instruction cache holds, at up to thrice the time.
+template <typename Epilogue, bool kGated>
+struct ChoosingEpilogue : Epilogue {
+  struct Arguments : Epilogue::Arguments {
+    Choices choices;
+  };
+  struct Params : Epilogue::Params {
+    Choices choices;
+  };
+  Choices choices;
+
+  template <typename Problem>
+  static Params to_underlying_arguments(const Problem& problem, const Arguments& given,
+                                        void* workspace) {
+    return {Epilogue::to_underlying_arguments(problem, given, workspace), given.choices};
+  }
+
+  CUTLASS_DEVICE ChoosingEpilogue(const Params& params, typename Epilogue::TensorStorage& storage)
+      : Epilogue(params, storage), choices(params.choices) {}
+
+  template <typename Loads, typename Loaded, typename Stores, typename Stored, typename Problem,
+            typename Tile, typename Place, typename... Rest>
+  CUTLASS_DEVICE auto store(Loads loads, Loaded loaded, Stores stores, Stored stored,
+                            Problem problem, Tile tile, Place place, Rest&&... rest) {
+    cute::tuple<Loaded, Stored> states{loaded, stored};
+    const auto store_with = [&](auto formula) CUTLASS_LAMBDA_FUNC_INLINE {
+      // They reach the nodes in the tile's place along the inner axis, which has no other use.
+      const auto carried = cute::make_tuple(int(formula.kName), int(choices.out_dtype));
+      const auto [row, col, unused, batch] = place;
+      states = Epilogue::store(loads, loaded, stores, stored, problem, tile,
+                               cute::make_coord(row, col, carried, batch), rest...);
+    };
+    if constexpr (kGated) {
+      dispatch_gate(choices.activation, store_with);
+    } else {
+      dispatch_activation(choices.activation, store_with);
+    }
+    return states;
+  }
+};
+
+// An epilogue with several results, which a tree of nodes cannot share work among. Formula::finish
+// gets some sums, the choices and `node`, where node(index, inputs...) visits one of Nodes.
+template <typename Formula, typename... Nodes>
+struct Program : fusion::Sm90VisitorImpl<Nodes...> {
+  using Base = fusion::Sm90VisitorImpl<Nodes...>;
+  using Base::Base;
+
+  template <typename Visitors>
+  struct Visitor : Visitors {
+    Choices choices;
+
+    template <typename Sums>
+    CUTLASS_DEVICE auto visit(const Sums& sums, int fragment, int part_row, int part_col) {
+      return Formula::finish(sums, choices, [&](auto index, const auto&... inputs) {
+        return cute::get<decltype(index)::value>(this->callbacks_tuple)
+            .visit(sums, fragment, part_row, part_col, inputs...);
+      });
+    }
   };
 
-  template <typename Given>
-  CUTLASS_DEVICE Values operator()(Values sums, const Values& a_scales, const Values& b_scales,
-                                   const Values& bias, const Given& given) const {
-    dispatch_activation(given.activation, [&](auto activation) {
-#pragma unroll
-      for (int i = 0; i < Values::kElements; ++i)
-        sums[i] = activation.value(float(sums[i]) * a_scales[i] * b_scales[i] + bias[i]);
-    });
-    return sums;
+  template <bool kReferenceSource, typename Place>
+  CUTLASS_DEVICE auto get_consumer_store_callbacks(const Place& place) {
+    auto visitors = Base::template get_consumer_store_callbacks<kReferenceSource>(place);
+    const auto [activation, out_dtype] = cute::get<2>(place.tile_coord_mnkl);
+    return Visitor<decltype(visitors)>{cute::move(visitors),
+                                       {Activation(activation), DType(out_dtype)}};
   }
 };
 
-template <typename Out, typename Tile>
-struct Scaled {
-  // A stride of false gives one value to all. An alignment of 1 takes any pointer and size.
-  using PerRow =
-      fusion::Sm90ColBroadcast<0, Tile, float, float, cute::Stride<bool, cute::_0, cute::_0>, 1>;
-  using PerColumn =
-      fusion::Sm90RowBroadcast<0, Tile, float, float, cute::Stride<cute::_0, bool, cute::_0>, 1>;
-  using Tree = fusion::Sm90EVT<
-      fusion::Sm90Compute<ScaleAndActivate, Out, float, cutlass::FloatRoundStyle::round_to_nearest>,
-      fusion::Sm90AccFetch, PerRow, PerColumn, PerColumn>;
+// Walking the tiles in bands keeps large operands in cache, but rounds the grid up to whole bands.
+inline int swizzle_for(const Product& p, int64_t clusters_down, int64_t clusters_across) {
+  constexpr int64_t kCachedBytes = 16 << 20;
+  int size = std::min(p.m(), p.n()) * p.k() * size_of(p.a.dtype) < kCachedBytes ? 1 : 8;
+  const auto waste = [&] {
+    return 1.0 * round_up(clusters_down, size) * round_up(clusters_across, size) /
+           (clusters_down * clusters_across);
+  };
+  while (waste() > 1.03) size /= 2;
+  return size;
+}
 
-  static typename Tree::Arguments arguments(const ScaledProduct& p) {
-    return {{},
-            {p.a_scales.data, 1, {p.a_scales.step != 0, {}, {}}},
-            {p.b_scales.data, 1, {{}, p.b_scales.step != 0, {}}},
-            {static_cast<const float*>(p.bias.data), 0, {{}, true, {}}},
-            {p.activation}};
-  }
-};
-
-template <typename Tile>
-struct Scaled<int32_t, Tile> {
-  using Tree =
-      fusion::Sm90EVT<fusion::Sm90Compute<cutlass::epilogue::thread::Identity, int32_t, int32_t,
-                                          cutlass::FloatRoundStyle::round_to_nearest>,
-                      fusion::Sm90AccFetch>;
-  static typename Tree::Arguments arguments(const ScaledProduct&) { return {}; }
-};
-
-template <typename Code, typename Out, int kTileColumns, bool kPingPong>
-void multiply(Context& context, const ScaledProduct& p) {
+template <typename Element, typename Out, typename Tiling, bool kTransposed, typename Finish,
+          bool kGated = false>
+void run_gemm(Context& context, const Product& p, Activation activation, Buffer out,
+              int64_t out_pitch, const typename Finish::Arguments& finish) {
   using namespace cutlass;
-  using Sum = std::conditional_t<std::is_integral_v<Code>, int32_t, float>;
-  using Tile = cute::Shape<cute::_128, cute::Int<kTileColumns>, cute::_128>;
+  using Sum = std::conditional_t<std::is_integral_v<Element>, int32_t, float>;
+  using Tile = typename Tiling::template Tile<Element>;
   using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
-  using Finish = Scaled<Out, Tile>;
-  constexpr int kOutVector = kVectorBytes / sizeof(Out);
+  constexpr int kVector = kPerVector<Element>;
   using Epilogue = typename epilogue::collective::CollectiveBuilder<
-      arch::Sm90, arch::OpClassTensorOp, Tile, Cluster, epilogue::collective::EpilogueTileAuto, Sum,
-      float, void, layout::RowMajor, kOutVector, Out, layout::RowMajor, kOutVector,
-      std::conditional_t<kPingPong, epilogue::TmaWarpSpecialized,
+      arch::Sm90, arch::OpClassTensorOp, Tile, Cluster, typename Tiling::Part, Sum, float, void,
+      layout::RowMajor, kPerVector<Out>, Out, layout::RowMajor, kPerVector<Out>,
+      std::conditional_t<Tiling::kPingPong, epilogue::TmaWarpSpecialized,
                          epilogue::TmaWarpSpecializedCooperative>,
-      typename Finish::Tree>::CollectiveOp;
+      Finish>::CollectiveOp;
+  // FP8 sums move to float32 every 128 steps. Left in the tensor cores for 8192, they lose 15%.
   using Mainloop = typename gemm::collective::CollectiveBuilder<
-      arch::Sm90, arch::OpClassTensorOp, Code, layout::RowMajor, kVectorBytes, Code,
-      layout::ColumnMajor, kVectorBytes, Sum, Tile, Cluster,
-      gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
-      std::conditional_t<kPingPong, gemm::KernelTmaWarpSpecializedPingpong,
-                         gemm::KernelTmaWarpSpecializedCooperative>>::CollectiveOp;
-  using Gemm = gemm::device::GemmUniversalAdapter<
-      gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>>;
+      arch::Sm90, arch::OpClassTensorOp, Element, layout::RowMajor, kVector, Element,
+      std::conditional_t<kTransposed, layout::ColumnMajor, layout::RowMajor>, kVector, Sum, Tile,
+      Cluster, gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
 
-  const auto rows = [](int64_t pitch) { return cute::make_stride(pitch, cute::_1{}, int64_t{0}); };
-  const int m = p.a.rows, n = p.b.rows, k = p.a.cols;
+      std::conditional_t<Tiling::kPingPong, gemm::KernelTmaWarpSpecializedPingpong,
+                         gemm::KernelTmaWarpSpecializedCooperative>>::CollectiveOp;
+  using Gemm = gemm::device::GemmUniversalAdapter<gemm::kernel::GemmUniversal<
+      cute::Shape<int, int, int, int>, Mainloop, ChoosingEpilogue<Epilogue, kGated>>>;
+
+  typename Mainloop::StrideB b_strides{};
+  cute::get<kTransposed ? 0 : 1>(b_strides) = p.b.pitch;
+  const int m = p.m(), n = p.n(), k = p.k();
   typename Gemm::Arguments arguments{
       gemm::GemmUniversalMode::kGemm,
       {m, n, k, 1},
-      {static_cast<const Code*>(p.a.data), rows(p.a.pitch), static_cast<const Code*>(p.b.data),
-       rows(p.b.pitch)},
-      {Finish::arguments(p), nullptr, rows(n), static_cast<Out*>(p.out.data), rows(n)}};
+      {static_cast<const Element*>(p.a.data), row_major(p.a.pitch),
+       static_cast<const Element*>(p.b.data), b_strides},
+      {{finish, nullptr, row_major(out_pitch), static_cast<Out*>(out.data), row_major(out_pitch)},
+       {activation, out.dtype}}};
   arguments.hw_info.device_id = context.device_index;
   arguments.hw_info.sm_count = device_of(context).multiprocessors;
-  arguments.scheduler.max_swizzle_size =
-      std::min(m, n) >= 4096 ? 8 : 1;  // keeps a wave's operands in cache
-  Gemm kernel;
+  arguments.scheduler.max_swizzle_size = swizzle_for(p, pf::ceil_div(p.m(), 2 * kTileRows),
+                                                     pf::ceil_div(p.n(), cute::size<1>(Tile{})));
   const int64_t workspace = Gemm::get_workspace_size(arguments);
-  Status status = Gemm::can_implement(arguments);
-  if (status == Status::kSuccess)
-    status = kernel.run(arguments, workspace ? context.scratch<char>(workspace) : nullptr,
-                        static_cast<cudaStream_t>(context.stream));
+  const Status status =
+      Gemm().run(arguments, workspace ? context.scratch<char>(workspace) : nullptr,
+                 static_cast<cudaStream_t>(context.stream), nullptr, true);
   if (status != Status::kSuccess)
     throw std::runtime_error(message("CUTLASS error: ", cutlassGetStatusString(status)));
-}
-
-template <typename Code, int kTileColumns, bool kPingPong>
-void multiply_to_halves(Context& context, const ScaledProduct& p) {
-  if (p.out.dtype == DType::Float16)
-    return multiply<Code, cutlass::half_t, kTileColumns, kPingPong>(context, p);
-  multiply<Code, cutlass::bfloat16_t, kTileColumns, kPingPong>(context, p);
 }
 
 }  // namespace pf::cuda::hopper

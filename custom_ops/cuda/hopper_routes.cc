@@ -1,0 +1,102 @@
+#include "cuda/hopper_routes.h"
+
+#include "cuda/column_sums.h"
+#include "cuda/hopper/products.h"
+#include "cuda/kernels.h"
+#include "cuda/padding.h"
+#include "cuda/runtime.h"
+
+namespace pf::cuda {
+
+#ifdef PF_WITH_HOPPER
+namespace {
+
+using namespace hopper;
+
+bool fits(const Context& context, const Product& p) {
+  return device_of(context).capability == 90 && p.a.dtype == p.b.dtype && !p.a.transposed &&
+         std::max({p.m(), p.k(), p.n()}) < 1 << 30;
+}
+
+bool has_whole_vectors(int64_t count, DType dtype) {
+  return count * size_of(dtype) % kVectorBytes == 0;
+}
+
+// cuBLASLt has many tiles to choose from, and wins unless ours keep the GPU busy.
+bool suits_halves(const Context& context, const Product& p) {
+  if (!is_half(p.a.dtype) || p.k() == 0 || !has_aligned_rows(p.a) || !has_aligned_rows(p.b) ||
+      !has_whole_vectors(p.n(), p.a.dtype))
+    return false;
+  const int multiprocessors = device_of(context).multiprocessors;
+  const int64_t tiles = round_up(ceil_div(p.m(), kTileRows), 2) * ceil_div(p.n(), kHalfTileColumns);
+  return p.m() * p.n() >= 0.7 * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
+}
+
+Kernel* kernel_for(const Context& context, const Product& p) {
+  constexpr int64_t kShallow = 1024;
+  if (p.a.dtype == DType::Int8)
+    return !is_half(p.out.dtype) ? int8_to_words : p.k() <= kShallow ? int8_shallow : int8_deep;
+  if (p.a.dtype == DType::Float8E4M3) return is_half(p.out.dtype) ? e4m3 : nullptr;
+  const bool is_free_in_cublaslt = p.activation == Activation::None ||
+                                   (p.activation == Activation::Relu && !p.preactivation.data);
+  if (is_free_in_cublaslt || !suits_halves(context, p)) return nullptr;
+  if (p.a.dtype == DType::Float16) return p.b.transposed ? float16_transposed : float16;
+  return p.b.transposed ? bfloat16_transposed : bfloat16;
+}
+
+GradKernel* grad_kernel_for(const ProductGrad& p) {
+  constexpr int64_t kShallow = 2048;
+  const bool is_float16 = p.dy.dtype == DType::Float16;
+  if (p.gated) return is_float16 ? float16_grad_gated : bfloat16_grad_gated;
+  if (p.source.k() < kShallow) return is_float16 ? float16_grad_shallow : bfloat16_grad_shallow;
+  return is_float16 ? float16_grad_deep : bfloat16_grad_deep;
+}
+
+}  // namespace
+
+bool multiply_on_hopper(Context& context, const Product& product) {
+  Kernel* const kernel = fits(context, product) ? kernel_for(context, product) : nullptr;
+  if (!kernel) return false;
+  Product p = product;
+  const int64_t m = p.m(), n = p.n();
+  if (p.is_scaled()) {
+    const int64_t k = round_up(std::max<int64_t>(p.k(), 1), kVectorBytes);
+    p.a = padded(context, p.a, m, k, p.a.dtype), p.b = padded(context, p.b, k, n, p.b.dtype);
+    if (p.bias.data && p.bias.dtype != DType::Float32)
+      p.bias = padded(context, {p.bias, 1, n, n}, 1, n, DType::Float32);
+  }
+  if (has_whole_vectors(n, p.out.dtype)) return kernel(context, p, n), true;
+
+  const Matrix out = aligned_matrix(context, m, n, p.out.dtype);
+  p.out = out;
+  if (p.preactivation.data) p.preactivation = aligned_matrix(context, m, n, out.dtype);
+  kernel(context, p, out.pitch);
+  copy_matrix(context, out, {product.out, m, n, n});
+  if (p.preactivation.data)
+    copy_matrix(context, {p.preactivation, m, n, out.pitch}, {product.preactivation, m, n, n});
+  return true;
+}
+
+std::optional<Matrix> product_activation_grad(Context& context, const ProductGrad& p) {
+  if (!fits(context, p.source) || !suits_halves(context, p.source) || !p.source.b.transposed ||
+      !is_aligned(p.saved.data))
+    return {};
+  const int64_t rows = p.dy.rows, cols = p.dy.cols;
+  const Matrix dz{context.allocate({rows, p.z_cols()}, p.dy.dtype), rows, p.z_cols(), p.z_cols()};
+  ColumnSums sums{nullptr,
+                  ceil_div(rows, kTileRows) * kSummingWarps,
+                  cols,
+                  {p.d_bias, p.gated ? p.d_bias.advanced(cols) : Buffer{}}};
+  const int64_t per_half = sums.parts * cols;
+  float* partials = p.d_bias.data ? context.scratch<float>(per_half << p.gated) : nullptr;
+  grad_kernel_for(p)(context, p, dz, {partials, partials ? partials + per_half : nullptr});
+  sums.partials = partials;
+  finish_column_sums(context, sums);
+  return dz;
+}
+#else
+bool multiply_on_hopper(Context&, const Product&) { return false; }
+std::optional<Matrix> product_activation_grad(Context&, const ProductGrad&) { return {}; }
+#endif
+
+}  // namespace pf::cuda

@@ -1,0 +1,12 @@
+// When Hopper's fused products pay, and what they need of their operands.
+#pragma once
+
+#include "core/context.h"
+#include "core/problems.h"
+
+namespace pf::cuda {
+
+// Does nothing, and returns false, where another route is better or this one is not built.
+[[nodiscard]] bool multiply_on_hopper(Context& context, const Product& product);
+
+}  // namespace pf::cuda

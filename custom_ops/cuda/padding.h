@@ -1,0 +1,20 @@
+// Tensor cores want every row to start on a 16-byte boundary.
+#pragma once
+
+#include "core/context.h"
+#include "core/problems.h"
+
+namespace pf::cuda {
+
+bool has_aligned_rows(const Matrix& matrix);
+
+// Uninitialised scratch with aligned rows.
+Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype);
+
+// Fills `to` from the corner of `from`, as both are stored, and with zeros where that is smaller.
+void copy_matrix(Context& context, Matrix from, const Matrix& to);
+
+// The matrix as one of `dtype` that a product reads as rows x cols, aligned and filled with zeros.
+Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols, DType dtype);
+
+}  // namespace pf::cuda
