@@ -173,12 +173,26 @@ def test_gelu_is_the_tanh_form_in_fused_linear_activation_alone():
 
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_enough_tiles_to_fill_a_gpu(activation, transposed, dtype):
+    check(
+        1400, 72, 2040, dtype, activation, activation != "silu", (False, transposed), (0, 0, 1, 0)
+    )
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize(
-    "sizes", [(1400, 72, 2040), (1, 264, 4104), (13, 1032, 2200), (30, 8, 9000)]
+    ("sizes", "dtype", "activation"),
+    [
+        ((1, 2056, 4104), "float16", "gelu"),
+        ((13, 1032, 8200), "bfloat16", None),
+        ((16, 264, 40008), "float16", "relu"),
+        ((8, 4000, 2112), "bfloat16", "silu"),
+    ],
 )
-def test_many_tiles_and_few_rows(sizes, activation, transposed, dtype):
-    check(*sizes, dtype, activation, activation != "silu", (False, transposed), (0, 0, 1, 0))
+def test_few_rows_by_a_large_weight(sizes, dtype, activation, transposed):
+    check(*sizes, dtype, activation, True, (False, transposed), (0, 0, 1, 0))
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])

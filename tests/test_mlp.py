@@ -76,8 +76,9 @@ def test_enough_tiles_to_fill_a_gpu(dtype, activation):
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("dtype", HALVES)
-def test_many_tiles_and_a_wide_output(dtype):
-    check((1400, 16, 2040, 2056), dtype, "gelu")
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_many_tiles_and_a_wide_output(dtype, activation):
+    check((1400, 16, 2040, 2056), dtype, activation)
 
 
 @pytest.mark.parametrize("activation", ["silu", "swiglu"])

@@ -147,6 +147,14 @@ def test_scaled_matmul(codes, m, k, n, dtype, activation, rng):
     assert_close(out, reference.activate(z, activation)[0], dtype)
 
 
+@pytest.mark.parametrize("code", CODES[:2])
+@pytest.mark.parametrize("k", [48, 1056])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+def test_each_activation_in_each_large_kernel(code, k, dtype, activation, rng):
+    test_scaled_matmul((code, code), 140, k, 264, dtype, activation, rng)
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_one_scale_for_all_and_no_bias(dtype, rng):
     (a, p), (b, q) = (view(rng, [rows, 48], "int8") for rows in (70, 136))

@@ -72,8 +72,8 @@ class Upcoming {
   template <typename T, int kElements>
   PF_INLINE void prefetch(int64_t at) const {
     for (int line = 0; line < kElements * int{sizeof(T)}; line += 64) {
-      if (first_) prefetch_line(first_ + (start_ + at) * element_bytes_ + line);
-      if (second_) prefetch_line(second_ + (start_ + at) * element_bytes_ + line);
+      if (first_) __builtin_prefetch(first_ + (start_ + at) * element_bytes_ + line);
+      if (second_) __builtin_prefetch(second_ + (start_ + at) * element_bytes_ + line);
     }
   }
 

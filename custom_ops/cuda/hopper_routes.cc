@@ -78,8 +78,8 @@ bool multiply_on_hopper(Context& context, const Product& product) {
 }
 
 std::optional<Matrix> product_activation_grad(Context& context, const ProductGrad& p) {
-  if (!fits(context, p.source) || !suits_halves(context, p.source) || !p.source.b.transposed ||
-      !is_aligned(p.saved.data))
+  if (p.activation == Activation::None || !fits(context, p.source) ||
+      !suits_halves(context, p.source) || !p.source.b.transposed || !is_aligned(p.saved.data))
     return {};
   const int64_t rows = p.dy.rows, cols = p.dy.cols;
   const Matrix dz{context.allocate({rows, p.z_cols()}, p.dy.dtype), rows, p.z_cols(), p.z_cols()};

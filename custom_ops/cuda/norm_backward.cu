@@ -21,7 +21,7 @@ struct Params : NormBackward {
   PF_INLINE int tensors() const { return d_sum.data ? 3 : 2; }
 };
 
-template <typename Tile>
+template <typename Tile, bool kDrops>
 __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
     norm_backward_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
@@ -71,7 +71,7 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
       queue.template read<false>(2, p.d_sum.dtype,
                                  [&](int pack, int i, Acc d_sum) { dx[pack][i] += d_sum; });
     if (p.d_residual.data) tile.write(p.d_residual, row, dx);
-    if (p.dropout.seed) tile.drop(p.dropout, row, dx);
+    if constexpr (kDrops) tile.drop(p.dropout, row, dx);
     if (p.dx.data) tile.write(p.dx, row, dx);
   };
   await_previous_kernel();
@@ -98,7 +98,9 @@ void norm_backward(Context& context, const NormBackward& problem) {
         {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room, kGroupThreads, room},
         p.rows, p.width);
     dispatch_tile<Acc, kPack, kMaxPacks>(p.plan, {p.weight}, [&](auto* tile) {
-      const auto kernel = norm_backward_kernel<std::decay_t<decltype(*tile)>>;
+      using Tile = std::decay_t<decltype(*tile)>;
+      const auto kernel =
+          p.dropout.seed ? norm_backward_kernel<Tile, true> : norm_backward_kernel<Tile, false>;
       const int shared_bytes =
           queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
       keep_resident_teams(context, reinterpret_cast<const void*>(kernel), shared_bytes, p.plan);

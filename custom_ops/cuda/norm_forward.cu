@@ -60,7 +60,7 @@ PF_DEVICE Pair<Acc> merged(const Pair<Acc>* parts, Acc total, const Size& size, 
 }
 
 // read(tensor, buffer, use) gives the values of a row, and scale(x) applies the parameters.
-template <typename Tile, typename Sums, typename Read, typename Scale>
+template <bool kDrops, typename Tile, typename Sums, typename Read, typename Scale>
 PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int64_t row,
                              const Read& read, const Scale& scale) {
   using Acc = typename Tile::Acc;
@@ -69,8 +69,8 @@ PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int6
             epsilon = kIsDouble ? p.epsilon : p.epsilon_32;
   typename Tile::Values x;
   read(0, p.x, [&](int pack, int i, Acc value) { x[pack][i] = value; });
+  if constexpr (kDrops) tile.drop(p.dropout, row, x);
   if (p.residual.data) {
-    if (p.dropout.seed) tile.drop(p.dropout, row, x);
     read(1, p.residual, [&](int pack, int i, Acc value) { x[pack][i] += value; });
     tile.template write<true>(p.sum, row, x);
   }
@@ -100,7 +100,7 @@ PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int6
 }
 
 // One row for each group. The many small blocks keep the memory system evenly busy.
-template <typename Tile>
+template <typename Tile, bool kDrops>
 __global__ void __launch_bounds__(512, 2) single_row_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
   using Sums = RowSums<Acc, false>;
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(512, 2) single_row_kernel(const __grid_constan
   Sums sums(p.plan, shared, false);
   const int64_t row = tile.first_row();
   await_previous_kernel();
-  normalise_row(
+  normalise_row<kDrops>(
       p, tile, sums, row,
       [&](int, const Buffer& from, const auto& use) { tile.read(from, row, use); },
       [&](auto& x) {
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(512, 2) single_row_kernel(const __grid_constan
 constexpr int max_threads(int packs) { return packs < 4 ? 512 : 384; }
 
 // Many rows for each group, where the parameters are costly to read: they stay in registers.
-template <typename Tile>
+template <typename Tile, bool kDrops>
 __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
     many_rows_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
   };
   await_previous_kernel();
   queue.walk(fetch, load_parameters, [&](int64_t row) {
-    normalise_row(
+    normalise_row<kDrops>(
         p, tile, sums, row,
         [&](int tensor, const Buffer& from, const auto& use) {
           queue.template read<false>(tensor, from.dtype, use);
@@ -170,17 +170,19 @@ void norm_forward(Context& context, const NormForward& problem) {
     dispatch_tile<decltype(zero), kPack, kMaxPacks>(p.plan, {p.weight, p.bias}, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
       if constexpr (!Tile::kRagged) {
+        using Whole = RowTile<typename Tile::Acc, kPack, Tile::kPacks, false, false>;
         if (p.plan.segments == 1)
           return launch_rows(
               context,
-              single_row_kernel<RowTile<typename Tile::Acc, kPack, Tile::kPacks, false, false>>, p);
+              p.dropout.seed ? single_row_kernel<Whole, true> : single_row_kernel<Whole, false>, p);
       }
       if constexpr (Tile::kRagged || Tile::kSegmented) {
         const int shared_bytes =
             queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
-        keep_resident_teams(context, reinterpret_cast<const void*>(many_rows_kernel<Tile>),
-                            shared_bytes, p.plan);
-        launch_rows(context, many_rows_kernel<Tile>, p, shared_bytes);
+        const auto kernel =
+            p.dropout.seed ? many_rows_kernel<Tile, true> : many_rows_kernel<Tile, false>;
+        keep_resident_teams(context, reinterpret_cast<const void*>(kernel), shared_bytes, p.plan);
+        launch_rows(context, kernel, p, shared_bytes);
       }
     });
   });

@@ -40,14 +40,18 @@ __global__ void __launch_bounds__(kAcross* kDown) largest_kernel(const __grid_co
               col, packs);
     for (const Pack<T>& pack : packs) sizes.add(pack);
   }
+  constexpr int kColumns = kAcross * kPerVector<T>;
+  __shared__ uint32_t shares[kDown][kColumns + 1];
 #pragma unroll
-  for (int i = 0; i < kPerVector<T>; ++i) {
-    uint32_t largest = sizes[i];
-    for (int lanes = kAcross; lanes < kWarp; lanes *= 2)
-      largest = max(largest, shuffle_xor(largest, lanes));
-    if (i % (kWarp / kAcross) == threadIdx.y % (kWarp / kAcross) && col + i < p.x.cols)
-      atomicMax(p.largest + col + i, largest);
-  }
+  for (int i = 0; i < kPerVector<T>; ++i)
+    shares[threadIdx.y][threadIdx.x * kPerVector<T> + i] = sizes[i];
+  __syncthreads();
+  const int thread = threadIdx.y * kAcross + threadIdx.x;
+  const int64_t own_col = int64_t{blockIdx.x % p.strips} * kColumns + thread;
+  if (thread >= kColumns || own_col >= p.x.cols) return;
+  uint32_t largest = 0;
+  for (int y = 0; y < kDown; ++y) largest = max(largest, shares[y][thread]);
+  atomicMax(p.largest + own_col, largest);
 }
 
 template <typename T>

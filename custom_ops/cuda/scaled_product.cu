@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads) scale_sums_kernel(const __grid_const
     } else {
       const float sum =
           p.sums.dtype == DType::Int32 ? static_cast<float>(sums[i]) : __int_as_float(sums[i]);
-      values[i] = scaled_sum(p, row, col + i, sum);
+      values[i] = ColumnTerms(p, col + i).applied(sum, p.a_scales[row]);
     }
   }
   const int64_t at = row * p.grid.pitch + col;

@@ -5,16 +5,23 @@
 
 namespace pf::cuda {
 
-// One element of the product before its activation.
-PF_DEVICE float scaled_sum(const Product& p, int64_t row, int64_t col, float sum) {
-  const auto bias = [&](auto zero) {
-    return widen(static_cast<const decltype(zero)*>(p.bias.data)[col]);
-  };
-  const float scaled = sum * p.a_scales[row] * p.b_scales[col];
-  if (!p.bias.data) return scaled;
-  return scaled + (p.bias.dtype == DType::Float16    ? bias(Float16{})
-                   : p.bias.dtype == DType::BFloat16 ? bias(BFloat16{})
-                                                     : bias(0.f));
-}
+// What turns the sums of one column into values before their activation.
+struct ColumnTerms {
+  float scale = 1, bias = 0;
+
+  PF_DEVICE ColumnTerms(const Product& p, int64_t col) : scale(p.b_scales[col]) {
+    const auto read = [&](auto zero) {
+      return widen(static_cast<const decltype(zero)*>(p.bias.data)[col]);
+    };
+    if (!p.bias.data) return;
+    bias = p.bias.dtype == DType::Float16    ? read(Float16{})
+           : p.bias.dtype == DType::BFloat16 ? read(BFloat16{})
+                                             : read(0.f);
+  }
+
+  PF_DEVICE float applied(float sum, float row_scale) const {
+    return sum * row_scale * scale + bias;
+  }
+};
 
 }  // namespace pf::cuda

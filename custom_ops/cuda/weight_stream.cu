@@ -59,7 +59,7 @@ PF_DEVICE void add_tile(const Params& p, const char* stage, int tile, int split,
 }
 
 template <typename Sum>
-PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum) {
+PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum, float value) {
   const int64_t at = row * p.n() + col;
   if (p.out.dtype == DType::Int32) return void(static_cast<int32_t*>(p.out.data)[at] = sum);
   const auto write = [&](const Buffer& to, float value) {
@@ -67,7 +67,7 @@ PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum) {
     static_cast<uint16_t*>(to.data)[at] =
         p.out.dtype == DType::Float16 ? narrow<Float16>(value).bits : narrow<BFloat16>(value).bits;
   };
-  float value = scaled_sum(p, row, col, sum);
+
   if (p.preactivation.data) write(p.preactivation, value);
   dispatch_activation(p.activation, [&](auto activation) { value = activation.value(value); });
   write(p.out, value);
@@ -100,6 +100,8 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   if (kTransposed) weights.prefetch(2);
   await_previous_kernel();
   admit_next_kernel();
+
+#pragma unroll 1
   for (int step = 0; step < kStages - 1; ++step) start(step);
   Sum sums[kGroups][4] = {};
   for (int step = 0; step < p.steps; ++step) {
@@ -110,9 +112,14 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   }
 
   // The splits add their sums in a fixed order.
+  const int lane = threadIdx.x % kWarp, own_col = threadIdx.x % columns;
+  const float lane_scale = lane < p.a.rows ? p.a_scales[lane] : 0;
+  const ColumnTerms terms(p, min(first_col + own_col, p.n() - 1));
   Sum* shares = reinterpret_cast<Sum*>(stream_memory);
-  const int results = p.a.rows * columns, lane = threadIdx.x % kWarp;
+  const int results = p.a.rows * columns;
+  float* row_scales = reinterpret_cast<float*>(shares + p.splits * results);
   __syncthreads();
+  if (threadIdx.x < kWarp) row_scales[lane] = lane_scale;
 #pragma unroll
   for (int i = 0; i < 4 * kGroups; ++i) {
     const int row = i / 4 * 8 + lane % 4 * 2 + i % 2,
@@ -120,12 +127,14 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
     if (row < p.a.rows) shares[split * results + row * columns + col] = sums[i / 4][i % 4];
   }
   __syncthreads();
-  const int col = threadIdx.x % columns;
-  for (int row = threadIdx.x / columns; row < p.a.rows && first_col + col < p.n();
-       row += 2 * p.splits) {
+  if (first_col + own_col >= p.n()) return;
+#pragma unroll 1
+  for (int row = threadIdx.x / columns; row < p.a.rows; row += 2 * p.splits) {
     Sum sum = 0;
-    for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + col];
-    finish(p, row, first_col + col, sum);
+
+#pragma unroll 2
+    for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + own_col];
+    finish(p, row, first_col + own_col, sum, terms.applied(sum, row_scales[row]));
   }
 #endif
 }
@@ -137,7 +146,7 @@ Params plan_stream(const Device& device, const Product& product, int groups) {
   const int most_tiles = device.shared_bytes > 160 << 10 ? kMostWarps : kMostWarps / 4;
   p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), device.multiprocessors));
   if (!p.b.transposed && p.tiles > 2) p.tiles = round_up(p.tiles, 4);  // whole cache lines
-  const int warps = p.b.transposed ? kMostWarps : kMostWarps / 2;
+  const int warps = p.b.transposed || groups > 1 ? kMostWarps : kMostWarps / 2;
   const int depth = kTileBytes / size_of(p.b.dtype),
             widening = size_of(p.a.dtype) / size_of(p.b.dtype);
   for (p.splits = std::max<int64_t>(std::min<int64_t>(warps / p.tiles, ceil_div(p.k(), depth)), 1);;
@@ -178,11 +187,12 @@ void run_halves(Context& context, const Product& p) {
 
 bool can_stream_weights(const Context& context, const Product& p) {
   const Device device = device_of(context);
-  // With few columns of floats, cuBLASLt does better by splitting the inner axis among blocks.
+  // cuBLASLt does better on small float weights, and on narrow ones, which it splits another way.
   const bool has_kernel =
       p.b.dtype == DType::Int8 ? p.a.dtype == DType::Int8 || is_half(p.a.dtype)
       : is_half(p.b.dtype)
-          ? p.n() >= kTileColumns * device.multiprocessors && p.b.cols % kPerVector<Float16> == 0
+          ? p.n() >= kTileColumns * device.multiprocessors && p.n() * p.k() >= 1 << 23 &&
+                p.b.cols % kPerVector<Float16> == 0
           : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
   const bool has_whole_runs = p.k() * size_of(p.b.dtype) % kVectorBytes == 0;
   return has_kernel && device.architecture >= 80 && p.m() <= most_rows(size_of(p.b.dtype)) &&

@@ -9,6 +9,7 @@ namespace pf::cuda::hopper {
 
 // Each warp writes the column sums of its rows of a tile. Rows past the end hold zeros.
 // CUTLASS's own node keeps sums for the whole tile, for which there are no registers left.
+template <int kParts>
 struct WarpColumnSums : fusion::Sm90VisitorImpl<> {
   static constexpr int kValues = 16;  // of a thread, in a ping-pong tile's part of 64 x 32
   using Arguments = float*;
@@ -38,7 +39,7 @@ struct WarpColumnSums : fusion::Sm90VisitorImpl<> {
   struct Visitor : fusion::EmptyConsumerStoreCallbacks {
     float* to;
     int columns_left;
-    float sums[kValues / 2];
+    float sums[kValues / 2], totals[kParts];
 
     // Value i lies in column 8 * (i / 4) + 2 * (lane % 4) + i % 2 of the part.
     CUTLASS_DEVICE void visit(const cutlass::Array<float, kValues>&, int, int part_row,
@@ -59,7 +60,15 @@ struct WarpColumnSums : fusion::Sm90VisitorImpl<> {
           sums[i] = (is_upper ? high : low) + shuffle_xor(is_upper ? low : high, 4 * half);
         }
       }
-      if (part_col * kWarp < columns_left) to[part_col * kWarp] = sums[0];
+      totals[part_col] = sums[0];
+    }
+
+    // Any earlier, and the fences between the parts would wait for these stores.
+    CUTLASS_DEVICE void end() {
+#pragma unroll
+      for (int part = 0; part < kParts; ++part) {
+        if (part * kWarp < columns_left) to[part * kWarp] = totals[part];
+      }
     }
   };
 
@@ -73,6 +82,7 @@ struct WarpColumnSums : fusion::Sm90VisitorImpl<> {
     return {{},
             params + (int64_t{tile_row} * kSummingWarps + place.thread_idx / kWarp) * cols + col,
             is_wanted ? cols - col : 0,
+            {},
             {}};
   }
 };
@@ -81,7 +91,7 @@ template <typename Half, bool kGated, typename Tiling>
 struct Backward {
   using Load = typename Tiling::template Load<Half>;
   using Store = typename Tiling::template Store<Half>;
-  using Sums = WarpColumnSums;
+  using Sums = WarpColumnSums<cute::size<1>(typename Tiling::template Tile<Half>{}) / kWarp>;
   using Finish = std::conditional_t<kGated, Program<Backward, Load, Store, Sums, Load, Store, Sums>,
                                     Program<Backward, Load, Store, Sums>>;
   enum { kZ, kValue, kDzSums, kLinear, kDLinear, kDLinearSums };
@@ -104,16 +114,26 @@ struct Backward {
     }
   }
 
+  // No activation is no choice: ptxas 13.0 overwrites bare sums before their columns are added.
+  template <typename Body>
+  static CUTLASS_DEVICE void dispatch(Activation activation, const Body& body) {
+    if constexpr (!kGated) {
+      if (activation == Activation::Relu) return body(Relu{});
+      if (activation == Activation::GeluTanh) return body(GeluTanh{});
+    }
+    dispatch_gate(activation, body);
+  }
+
   template <int N, typename Node>
-  static CUTLASS_DEVICE cutlass::Array<float, N> finish(const cutlass::Array<float, N>& dy,
-                                                        Choices choices, const Node& node) {
+  static CUTLASS_DEVICE cutlass::Array<Half, N> finish(const cutlass::Array<float, N>& dy,
+                                                       Choices choices, const Node& node) {
     const cutlass::NumericArrayConverter<float, Half, N> widened;
     const auto z = widened(node(cute::Int<kZ>{}));
     cutlass::Array<float, N> value, dz;
     if constexpr (kGated) {
       const auto linear = widened(node(cute::Int<kLinear>{}));
       cutlass::Array<float, N> d_linear;
-      dispatch_gate(choices.activation, [&](auto exact) {
+      dispatch(choices.activation, [&](auto exact) {
         const auto formula = for_halves(exact);
 #pragma unroll
         for (int i = 0; i < N; ++i) {
@@ -124,7 +144,7 @@ struct Backward {
       node(cute::Int<kDLinear>{}, d_linear);
       node(cute::Int<kDLinearSums>{}, d_linear);
     } else {
-      dispatch_activation(choices.activation, [&](auto exact) {
+      dispatch(choices.activation, [&](auto exact) {
         const auto formula = for_halves(exact);
 #pragma unroll
         for (int i = 0; i < N; ++i)
@@ -133,7 +153,8 @@ struct Backward {
     }
     node(cute::Int<kValue>{}, value);
     node(cute::Int<kDzSums>{}, dz);
-    return dz;
+
+    return cutlass::NumericArrayConverter<Half, float, N>()(dz);
   }
 };
 
@@ -141,8 +162,8 @@ template <typename Half, bool kGated, int kColumns>
 void multiply_grad(Context& context, const ProductGrad& p, Buffer dz, Pair<float*> sums) {
   using Tiles = Tiling<kColumns, true>;
   using Epilogue = Backward<Half, kGated, Tiles>;
-  run_gemm<Half, Half, Tiles, true, typename Epilogue::Finish, kGated>(
-      context, p.source, p.activation, dz, p.z_cols(), Epilogue::arguments(p, dz, sums));
+  run_gemm<Half, Half, Tiles, true, Epilogue>(context, p.source, p.activation, dz, p.z_cols(),
+                                              Epilogue::arguments(p, dz, sums));
 }
 
 }  // namespace pf::cuda::hopper

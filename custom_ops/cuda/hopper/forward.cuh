@@ -43,6 +43,11 @@ struct Forward {
     }
   }
 
+  template <typename Body>
+  static CUTLASS_DEVICE void dispatch(Activation activation, const Body& body) {
+    dispatch_activation(activation, body);
+  }
+
   template <int N>
   static CUTLASS_DEVICE cutlass::Array<Out, N> stored(const float (&values)[N], DType dtype) {
     using Stored = cutlass::Array<Out, N>;
@@ -86,8 +91,8 @@ struct Forward {
 template <typename Element, typename Out, typename Tiling, bool kTransposed = true>
 void multiply(Context& context, const Product& p, int64_t out_pitch) {
   using Epilogue = Forward<Element, Out, Tiling>;
-  run_gemm<Element, Out, Tiling, kTransposed, typename Epilogue::Finish>(
-      context, p, p.activation, p.out, out_pitch, Epilogue::arguments(p, out_pitch));
+  run_gemm<Element, Out, Tiling, kTransposed, Epilogue>(context, p, p.activation, p.out, out_pitch,
+                                                        Epilogue::arguments(p, out_pitch));
 }
 
 using HalfTiling = Tiling<kHalfTileColumns, true>;

@@ -63,7 +63,7 @@ struct Choices {
 
 // Branches on the activation once for each tile. A branch in each of the unrolled parts would
 // scatter the running code over more than the instruction cache holds, at up to thrice the time.
-template <typename Epilogue, bool kGated>
+template <typename Epilogue, typename Formula>
 struct ChoosingEpilogue : Epilogue {
   struct Arguments : Epilogue::Arguments {
     Choices choices;
@@ -94,11 +94,7 @@ struct ChoosingEpilogue : Epilogue {
       states = Epilogue::store(loads, loaded, stores, stored, problem, tile,
                                cute::make_coord(row, col, carried, batch), rest...);
     };
-    if constexpr (kGated) {
-      dispatch_gate(choices.activation, store_with);
-    } else {
-      dispatch_activation(choices.activation, store_with);
-    }
+    Formula::dispatch(choices.activation, store_with);
     return states;
   }
 };
@@ -144,10 +140,9 @@ inline int swizzle_for(const Product& p, int64_t clusters_down, int64_t clusters
   return size;
 }
 
-template <typename Element, typename Out, typename Tiling, bool kTransposed, typename Finish,
-          bool kGated = false>
+template <typename Element, typename Out, typename Tiling, bool kTransposed, typename Formula>
 void run_gemm(Context& context, const Product& p, Activation activation, Buffer out,
-              int64_t out_pitch, const typename Finish::Arguments& finish) {
+              int64_t out_pitch, const typename Formula::Finish::Arguments& finish) {
   using namespace cutlass;
   using Sum = std::conditional_t<std::is_integral_v<Element>, int32_t, float>;
   using Tile = typename Tiling::template Tile<Element>;
@@ -158,7 +153,7 @@ void run_gemm(Context& context, const Product& p, Activation activation, Buffer 
       layout::RowMajor, kPerVector<Out>, Out, layout::RowMajor, kPerVector<Out>,
       std::conditional_t<Tiling::kPingPong, epilogue::TmaWarpSpecialized,
                          epilogue::TmaWarpSpecializedCooperative>,
-      Finish>::CollectiveOp;
+      typename Formula::Finish>::CollectiveOp;
   // FP8 sums move to float32 every 128 steps. Left in the tensor cores for 8192, they lose 15%.
   using Mainloop = typename gemm::collective::CollectiveBuilder<
       arch::Sm90, arch::OpClassTensorOp, Element, layout::RowMajor, kVector, Element,
@@ -168,7 +163,7 @@ void run_gemm(Context& context, const Product& p, Activation activation, Buffer 
       std::conditional_t<Tiling::kPingPong, gemm::KernelTmaWarpSpecializedPingpong,
                          gemm::KernelTmaWarpSpecializedCooperative>>::CollectiveOp;
   using Gemm = gemm::device::GemmUniversalAdapter<gemm::kernel::GemmUniversal<
-      cute::Shape<int, int, int, int>, Mainloop, ChoosingEpilogue<Epilogue, kGated>>>;
+      cute::Shape<int, int, int, int>, Mainloop, ChoosingEpilogue<Epilogue, Formula>>>;
 
   typename Mainloop::StrideB b_strides{};
   cute::get<kTransposed ? 0 : 1>(b_strides) = p.b.pitch;
