@@ -30,25 +30,29 @@ def cases(on_gpu: bool) -> Iterator[Case]:
             yield case("layer_norm", shape, dtype, backward)
         for name in ("rms_norm", "add_layer_norm", "add_rms_norm"):
             yield case(name, (16384, 4096) if on_gpu else (4096, 768), dtype, backward)
+    # On a custom device Paddle draws the seed on the CPU, which a CUDA graph cannot hold.
+    if paddle.get_device().startswith(("cpu", "gpu")):
+        yield case("add_layer_norm", (16384, 4096) if on_gpu else (4096, 768), dtype, True, 0.1)
 
 
-def case(name: str, shape: tuple[int, int], dtype: str, backward: bool) -> Case:
+def case(name: str, shape: tuple[int, int], dtype: str, backward: bool, dropout: float = 0) -> Case:
     adds, centered, width = name.startswith("add_"), "layer" in name, shape[1]
     matrix, vector = Operand(shape, dtype), Operand((width,), dtype)
     count = 1 + adds
     operator = getattr(pf, name)
 
     def unfused(functional: Any, *inputs: Any) -> Any:
-        x = inputs[0] + inputs[1] if adds else inputs[0]
+        x = functional.dropout(inputs[0], dropout) if dropout else inputs[0]
+        x = x + inputs[1] if adds else x
         y = (functional.layer_norm if centered else functional.rms_norm)(
             x, [width], *inputs[count:], 1e-5
         )
         return (y, x) if adds else y
 
     return Case(
-        name=f"{name} {shape[0]}x{width} {dtype}",
+        name=f"{name}{'+dropout' * bool(dropout)} {shape[0]}x{width} {dtype}",
         operands=[matrix] * count + [vector] * (1 + centered),
-        ours=(lambda x, r, *w: operator(x, r, width, *w))
+        ours=(lambda x, r, *w: operator(x, r, width, *w, dropout=dropout))
         if adds
         else (lambda x, *w: operator(x, width, *w)),
         stock=functools.partial(unfused, _PaddleNorms),
@@ -56,11 +60,13 @@ def case(name: str, shape: tuple[int, int], dtype: str, backward: bool) -> Case:
         traffic=matrix.bytes * (2 * count + (1 + 2 * count) * backward),
         incoming=[matrix] * (count * backward),
         specialists={"Liger": _liger, "QuACK": _quack} if name == "layer_norm" else {},
+        error=2 * dropout**0.5,  # each draws its own mask
     )
 
 
 class _PaddleNorms:
     layer_norm = staticmethod(paddle.nn.functional.layer_norm)
+    dropout = staticmethod(paddle.nn.functional.dropout)
 
     @staticmethod
     def rms_norm(x: Any, _: list[int], weight: Any, epsilon: float) -> Any:

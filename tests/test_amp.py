@@ -52,6 +52,19 @@ def test_dygraph(level, dtype, rng):
 
 
 @pytest.mark.cuda
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_a_fused_model(level, rng):
+    nn = paddle.nn
+    model = pf.fuse(nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8), nn.LayerNorm(8)))
+    x = tensor(draw(rng, (32, 8), "bfloat16"))
+    expected = values_of(model(x))
+    model = paddle.amp.decorate(model, level=level, dtype="bfloat16")
+    with paddle.amp.auto_cast(level=level, dtype="bfloat16"):
+        assert_close(model(x), expected, "bfloat16", slack=4)
+    assert dtype_of(model[3].weight) == "float32"
+
+
+@pytest.mark.cuda
 def test_what_auto_cast_leaves_alone():
     ones = np.ones((2, 2))
     with paddle.amp.auto_cast(custom_black_list=["matmul_v2"]):

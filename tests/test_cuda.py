@@ -30,6 +30,19 @@ def test_a_captured_call_sees_new_inputs(call):
     assert_equal(result, values_of(call.ours(*map(tensor, new))))
 
 
+@pytest.mark.parametrize("rows", [3, 200])
+def test_captured_8_bit_products(rows, rng):
+    def products(x, w):
+        (p, p_scale), (q, q_scale) = (
+            pf.quantize(pf.fused_linear(v, w, precision="fp8"), "int8") for v in (x, w)
+        )
+        return pf.scaled_matmul(p, q, p_scale, q_scale, out_dtype="bfloat16")
+
+    old, new = ([draw(rng, (n, 64), "float32") for n in (rows, 64)] for _ in range(2))
+    result = replayed(products, list(map(tensor, old)), new)
+    assert_equal(result, values_of(products(*map(tensor, new))))
+
+
 def test_a_captured_sum_of_a_long_list(rng):
     old, new = rng.integers(-9, 9, (2, 700, 3, 8))
     result = replayed(lambda *xs: pf.partial_sum(xs, 1), [tensor(array) for array in old], new)

@@ -20,6 +20,17 @@ def test_older_instruction_sets(isa):
     assert run.returncode == 0, run.stdout
 
 
+@pytest.mark.cuda
+def test_the_products_of_gpus_other_than_hopper(device):
+    files = [
+        "test_quantized.py",
+        "test_fp8_training.py",
+        "test_mlp.py::test_enough_tiles_to_fill_a_gpu",
+    ]
+    run = python("-m", "pytest", "-qx", "--device", device, *files, PADDLE_FUSED_HOPPER="0")
+    assert run.returncode == 0, run.stdout
+
+
 def test_an_unknown_instruction_set_is_named():
     run = python("-c", "import paddle_fused", PADDLE_FUSED_CPU_ISA="sse9")
     assert run.returncode == 1 and "sse9" in run.stderr

@@ -121,13 +121,12 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
 
 }  // namespace
 
-bool cublaslt_takes_scales(const Context& context, const Product& p) {
+bool cublaslt_takes_scales(const Product& p) {
   const auto fits = [](const RowScales& scales) {
     return scales.step == 1 && is_aligned(scales.data);
   };
-  return CUBLAS_VERSION >= 120900 && cublasLtGetVersion() >= 120900 &&
-         device_of(context).capability == 90 && is_float8(p.a.dtype) && fits(p.a_scales) &&
-         fits(p.b_scales);
+  return CUBLAS_VERSION >= 120900 && cublasLtGetVersion() >= 120900 && is_float8(p.a.dtype) &&
+         fits(p.a_scales) && fits(p.b_scales);
 }
 
 bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {

@@ -6,8 +6,8 @@
 
 namespace pf::cuda {
 
-// Whether the library may be given the scales of this 8-bit product.
-bool cublaslt_takes_scales(const Context& context, const Product& product);
+// Whether, on Hopper, the library may be given the scales of this 8-bit product.
+bool cublaslt_takes_scales(const Product& product);
 
 // Runs the whole product, epilogue included, into rows that lie `out_pitch` elements apart.
 // Takes k > 0, an aligned bias, and no activation, ReLU or the tanh GELU.

@@ -1,5 +1,7 @@
 #include "cuda/hopper_routes.h"
 
+#include <cstdlib>
+
 #include "cuda/column_sums.h"
 #include "cuda/hopper/products.h"
 #include "cuda/kernels.h"
@@ -8,13 +10,19 @@
 
 namespace pf::cuda {
 
+bool takes_hopper_routes(const Context& context) {
+  static const char* const setting = std::getenv("PADDLE_FUSED_HOPPER");
+  static const bool allowed = !setting || std::string_view(setting) != "0";
+  return allowed && device_of(context).capability == 90;
+}
+
 #ifdef PF_WITH_HOPPER
 namespace {
 
 using namespace hopper;
 
 bool fits(const Context& context, const Product& p) {
-  return device_of(context).capability == 90 && p.a.dtype == p.b.dtype && !p.a.transposed &&
+  return takes_hopper_routes(context) && p.a.dtype == p.b.dtype && !p.a.transposed &&
          std::max({p.m(), p.k(), p.n()}) < 1 << 30;
 }
 

@@ -6,6 +6,10 @@
 
 namespace pf::cuda {
 
+// PADDLE_FUSED_HOPPER=0 makes a Hopper GPU take the routes of the others, so that they can be
+// tested.
+bool takes_hopper_routes(const Context& context);
+
 // Does nothing, and returns false, where another route is better or this one is not built.
 [[nodiscard]] bool multiply_on_hopper(Context& context, const Product& product);
 

@@ -42,10 +42,10 @@ bool library_applies_activation(const Product& p) {
 bool multiply_fp8_in_library(Context& context, const Product& p) {
   const bool takes_bias = !p.bias.data || (is_half(p.bias.dtype) && p.bias.dtype == p.out.dtype &&
                                            is_aligned(p.bias.data));
-  return cublaslt_takes_scales(context, p) && takes_bias && p.activation == Activation::None &&
-         !p.preactivation.data && p.k() > 0 && p.k() % kVectorBytes == 0 && has_aligned_rows(p.a) &&
-         has_aligned_rows(p.b) && has_aligned_rows({p.out, p.m(), p.n(), p.n()}) &&
-         cublaslt_multiply(context, p, p.n());
+  return takes_hopper_routes(context) && cublaslt_takes_scales(p) && takes_bias &&
+         p.activation == Activation::None && !p.preactivation.data && p.k() > 0 &&
+         p.k() % kVectorBytes == 0 && has_aligned_rows(p.a) && has_aligned_rows(p.b) &&
+         has_aligned_rows({p.out, p.m(), p.n(), p.n()}) && cublaslt_multiply(context, p, p.n());
 }
 
 // What cuBLASLt leaves undone takes a pass of our own.
