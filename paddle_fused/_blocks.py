@@ -6,7 +6,7 @@ from typing import Any
 
 from paddle import Tensor, nn
 
-from paddle_fused._kinds import activation_name, dropout_rate, is_bare_linear, is_fast_norm
+from paddle_fused._kinds import activation_name, dropout_rate, is_fast_norm, takes_activation
 from paddle_fused.mlp import can_join, run_joined
 from paddle_fused.norm import add_layer_norm
 
@@ -14,7 +14,7 @@ from paddle_fused.norm import add_layer_norm
 def _run_first(steps: list[Any], x: Any) -> tuple[Any, int]:
     """Runs as many of the first steps as one operator can. Returns the result and their number."""
     first = steps[0]
-    activation = activation_name(steps[1]) if len(steps) > 1 and is_bare_linear(first) else None
+    activation = activation_name(steps[1]) if len(steps) > 1 and takes_activation(first) else None
     if activation is None:
         return first(x), 1
     last = 3 if len(steps) > 3 and dropout_rate(steps[2]) == 0 else 2

@@ -12,6 +12,7 @@ from paddle import nn
 
 from paddle_fused.linear import FusedLinear
 from paddle_fused.norm import FastLayerNorm
+from paddle_fused.quantized import QuantLinear
 
 
 def acts_as(layer: Any, kind: type[nn.Layer]) -> bool:
@@ -23,6 +24,10 @@ def acts_as(layer: Any, kind: type[nn.Layer]) -> bool:
         and not layer._forward_post_hooks
         and "forward" not in layer.__dict__
     )
+
+
+def takes_activation(layer: Any) -> bool:
+    return (acts_as(layer, FusedLinear) or acts_as(layer, QuantLinear)) and layer.activation is None
 
 
 def is_bare_linear(layer: Any) -> bool:

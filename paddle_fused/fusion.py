@@ -136,7 +136,7 @@ def _reason_to_leave(layer: nn.Layer, skipped: set[int]) -> str | None:
     ):
         return "one of its activations or dropouts is in skip"
     if stock is nn.Sequential and not any(
-        isinstance(first, nn.Linear) and activation_name(second)
+        isinstance(first, nn.Linear | QuantLinear) and activation_name(second)
         for first, second in itertools.pairwise(children)
     ):
         return "no linear layer in it is followed by ReLU, GELU or SiLU"
@@ -149,8 +149,6 @@ def _reason_not_to_narrow(linear: nn.Linear, owners: Counter[int] | None) -> str
         return "it is float64"
     if owners is None:
         return None
-    if getattr(linear, "activation", None) not in (None, "none"):
-        return "it has an activation of its own"
     if not owners[id(linear.weight)]:
         return "its weight is computed, as by weight_norm"
     return "its weight is tied to another layer's" if owners[id(linear.weight)] > 1 else None
@@ -169,9 +167,10 @@ def _mixed_class(own: type, replacement: type) -> type:
 def _convert(layer: nn.Layer, twin: QuantLinear | None, precision: str | None) -> None:
     if twin is not None:
         layer.__class__ = QuantLinear
-        layer.mode, layer.in_features = twin.mode, twin.in_features
-        layer._parameters.clear()
+        for setting in ("mode", "in_features", "activation"):
+            setattr(layer, setting, getattr(twin, setting))
         for name in ("weight", "weight_scale", "bias"):
+            layer._parameters.pop(name, None)
             setattr(layer, name, getattr(twin, name))
         return
     own: type = type(layer)

@@ -13,7 +13,7 @@ from paddle import Tensor, nn
 from paddle_fused._amp import cast_for_product
 from paddle_fused._arguments import as_choice, as_precision_option, as_sizes
 from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph
-from paddle_fused._kinds import is_bare_linear
+from paddle_fused._kinds import is_bare_linear, takes_activation
 from paddle_fused._library import native
 from paddle_fused._operator import Operator
 from paddle_fused.linear import FusedLinear
@@ -122,6 +122,8 @@ class FusedMLP(nn.Layer):
     def forward(self, x: Tensor) -> Tensor:
         if can_join(self.linear1, self.linear2):
             return run_joined(self.linear1, self.activation, self.linear2, x)
+        if takes_activation(self.linear1) and self.activation not in native.gated_activations:
+            return self.linear2(self.linear1._activated(x, self.activation))
         return self.linear2(_activate_apart(self.linear1(x), self.activation))
 
     def extra_repr(self) -> str:

@@ -95,13 +95,19 @@ def scaled_matmul(
 
 @graph_primitive
 def _quant_linear(
-    x: Tensor, weight: Tensor, scale: Tensor, bias: Tensor | None, mode: str, in_features: int
+    x: Tensor,
+    weight: Tensor,
+    scale: Tensor,
+    bias: Tensor | None,
+    mode: str,
+    in_features: int,
+    activation: str | None,
 ) -> Tensor:
     if dtype := autocast_dtype():
         (x,) = cast_for_product([x], dtype)
-    return _LINEAR.run(
-        "QuantLinear", (x, weight, scale, bias), f"mode={mode};in_features={in_features}"
-    )[0]
+    activation = as_activation("QuantLinear", activation)
+    options = f"mode={mode};in_features={in_features};activation={activation}"
+    return _LINEAR.run("QuantLinear", (x, weight, scale, bias), options)[0]
 
 
 class QuantLinear(paddle.nn.Layer):
@@ -112,15 +118,22 @@ class QuantLinear(paddle.nn.Layer):
     """
 
     def __init__(
-        self, in_features: int, out_features: int, mode: str, bias_attr: Any = None
+        self,
+        in_features: int,
+        out_features: int,
+        mode: str,
+        bias_attr: Any = None,
+        *,
+        activation: str | None = None,
     ) -> None:
         api = "QuantLinear"
         in_features, out_features = as_sizes(
             api, in_features=in_features, out_features=out_features
         )
         check_mode(api, mode)
+        as_activation(api, activation)
         super().__init__(dtype=paddle.get_default_dtype())
-        self.mode, self.in_features = mode, in_features
+        self.mode, self.in_features, self.activation = mode, in_features, activation
         shape = [out_features, in_features + -in_features % _ROW_STEP]
 
         def frozen(sizes: list[int], dtype: str) -> Tensor:
@@ -138,16 +151,19 @@ class QuantLinear(paddle.nn.Layer):
         api = "QuantLinear.from_linear"
         if not isinstance(linear, paddle.nn.Linear):
             raise wrong_type(api, "linear", "an nn.Linear", type(linear))
-        if getattr(linear, "activation", None) not in (None, "none"):
-            raise wrong_value(api, f"the layer's activation {linear.activation!r} would be lost")
+        if not paddle.in_dynamic_mode():
+            raise wrong_value(api, "a static graph's weights have no values; quantise in dygraph")
         rows = linear.weight.detach()
         if not getattr(linear, "transpose_weight", False):
             rows = rows.t()
-        layer = cls(rows.shape[1], rows.shape[0], mode, False)
-        if missing := layer.weight.shape[1] - layer.in_features:
-            zeros = full([rows.shape[0], missing], 0, rows.dtype, device=rows.place)
-            rows = paddle.concat([rows, zeros], 1)
-        q, scale = quantize(rows, _WEIGHT_CODES[mode])
+        layer = cls(
+            rows.shape[1],
+            rows.shape[0],
+            mode,
+            False,
+            activation=getattr(linear, "activation", None),
+        )
+        q, scale = _QUANTIZE.run(api, (rows,), f"dtype={_WEIGHT_CODES[mode]};padded=1")
         _become(layer.weight, q.view("uint8") if mode == "fp8" else q)
         _become(layer.weight_scale, scale.reshape([-1]))
         if linear.bias is not None:
@@ -159,8 +175,17 @@ class QuantLinear(paddle.nn.Layer):
         return layer
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._activated(input, self.activation)
+
+    def _activated(self, input: Tensor, activation: str | None) -> Tensor:
         return _quant_linear(
-            input, self.weight, self.weight_scale, self.bias, self.mode, self.in_features
+            input,
+            self.weight,
+            self.weight_scale,
+            self.bias,
+            self.mode,
+            self.in_features,
+            activation,
         )
 
     def _apply(self, func: Any, device: Any, dtype: Any, *others: Any, **options: Any) -> None:
@@ -174,7 +199,7 @@ class QuantLinear(paddle.nn.Layer):
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.weight.shape[0]}"
-        return f"{sizes}, mode={self.mode}"
+        return f"{sizes}, mode={self.mode}, activation={self.activation}"
 
 
 def _become(parameter: Tensor, value: Tensor) -> None:

@@ -113,13 +113,19 @@ def test_sot_makes_one_graph_of_our_layers(monkeypatch):
     assert len(graphs) == 1
 
 
+# After such models are freed, Paddle 3.3.1 fails now and then on a later one, of any layers.
+KEPT_ALIVE = []
+
+
 @every_call
 def test_saved_program_gives_values_and_gradients(call, tmp_path):
     specs = [
         paddle.static.InputSpec(shape, "float32", f"x{i}") for i, shape in enumerate(call.shapes)
     ]
-    paddle.jit.save(Wrapped(call.ours), str(tmp_path / "model"), [specs])
+    layer = Wrapped(call.ours)
+    paddle.jit.save(layer, str(tmp_path / "model"), [specs])
     loaded = paddle.jit.load(str(tmp_path / "model"))
+    KEPT_ALIVE.extend([layer, loaded])
     loaded.train()
     count = 1 if IS_PADDLE_2 else None  # there, a loaded program has no gradients with any layers
     assert_all_close(eager_results(loaded, call, 5)[:count], stock_results(call, 5)[:count])

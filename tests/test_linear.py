@@ -187,7 +187,7 @@ def test_enough_tiles_to_fill_a_gpu(activation, transposed, dtype):
     [
         ((1, 2056, 4104), "float16", "gelu"),
         ((13, 1032, 8200), "bfloat16", None),
-        ((16, 264, 40008), "float16", "relu"),
+        ((7, 264, 40008), "float16", "relu"),
         ((8, 4000, 2112), "bfloat16", "silu"),
     ],
 )

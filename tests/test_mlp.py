@@ -118,9 +118,10 @@ def test_the_layer_with_and_without_a_hook(activation, rng):
     )
     assert_close(layer(x), y, "float32", 4)
     seen = []
-    layer.linear2.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape))
-    assert_close(layer(x), y, "float32", 4)
-    assert seen == [[2, 3, 5]]
+    for part in (layer.linear2, layer.linear1):
+        part.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[-1]))
+        assert_close(layer(x), y, "float32", 4)
+    assert seen == [5, 4, 5]
 
 
 def test_one_attribute_serves_both_layers():

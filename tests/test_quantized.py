@@ -168,9 +168,9 @@ def test_numbers_as_scales():
     assert_close(out, [[[6]], [[14]]], "float16")
 
 
-def quantised_layer(rng, mode, k=40, n=19):
+def quantised_layer(rng, mode, k=40, n=19, activation=None):
     weight, bias = draw(rng, (k, n), "float32", k**-0.5), draw(rng, n, "float32")
-    linear = pf.FusedLinear(k, n, transpose_weight=True)
+    linear = pf.FusedLinear(k, n, transpose_weight=True, activation=activation)
     linear.set_state_dict(
         {"weight": weight.T.astype("float32", order="C"), "bias": bias.astype("float32")}
     )
@@ -217,6 +217,20 @@ def test_values_and_gradients_of_the_layer(mode, dtype, rows, k, n, rng, device)
         TOLERANCE[dtype],
         1e-5,
     )
+
+
+@every_mode
+@pytest.mark.parametrize("rows", [3, 70])
+def test_a_layer_with_an_activation(mode, rows, rng):
+    layer, weight, expected = quantised_layer(rng, mode, 48, 24, "gelu")
+    x, dy = draw(rng, (rows, 48), "bfloat16"), draw(rng, (rows, 24), "bfloat16")
+    given_x = tensor(x, "bfloat16", grad=True)
+    out = layer(given_x)
+    out.backward(tensor(dy, "bfloat16"))
+    y, slope = reference.activate(expected(x), "gelu")
+    assert_close(out, y, "bfloat16", scale=2)
+    assert_close(given_x.grad, dy * slope @ weight.T, "bfloat16", scale=2)
+    np.testing.assert_allclose(values_of(layer.bias.grad), (dy * slope).sum(0), atol=0.1)
 
 
 @every_mode
@@ -285,10 +299,7 @@ def int8(*shape):
         (lambda: pf.quantize(tensor([1]), "int16"), "quantize: .*int16"),
         (lambda: pf.QuantLinear(2, 2, "int4"), "QuantLinear: .*int4"),
         (lambda: pf.QuantLinear(2, 2, "int8")(tensor([[1]])), r"QuantLinear: .*\[1, 1\]"),
-        (
-            lambda: pf.QuantLinear.from_linear(pf.FusedLinear(2, 2, activation="relu"), "int8"),
-            "relu",
-        ),
+        (lambda: pf.QuantLinear(2, 2, "int8", activation="tanh"), "QuantLinear: .*tanh"),
     ],
 )
 def test_bad_input(call, pattern):

@@ -14,7 +14,7 @@ Quantize read_quantize(Options& options) {
   options.roles();
   const DType code = pf::parse_dtype(options.text("dtype"));
   to_paddle(code);  // refuses FP8 on a Paddle without it
-  return {code};
+  return {code, options.find("padded") == "1"};
 }
 
 ScaledMatmul read_matmul(Options& options) {
@@ -28,7 +28,7 @@ QuantLinear read_linear(Options& options) {
   pf::require(mode == "int8" || mode == "fp8" || mode == "int8_weight", "unknown mode '", mode,
               "'");
   return {options.roles(), mode == "fp8" ? DType::Float8E4M3 : DType::Int8, mode != "int8_weight",
-          options.integer("in_features")};
+          options.integer("in_features"), pf::parse_activation(options.text("activation"))};
 }
 
 Names linear_inputs() { return {"X", "Weight", "WeightScale", "Bias"}; }

@@ -71,7 +71,12 @@ ProductTiles<T>::ProductTiles(Context& context, const Product& p, Buffer home, i
 template <typename T>
 void ProductTiles<T>::each(const std::function<void(int, const Tile&, T*, int64_t)>& finish) const {
   const int64_t k = p_.k();
-  std::atomic<bool> succeeded{true};
+  // With a tile for each thread, the whole result stays in cache, and the library shares its
+  // packing.
+  const bool sums_first = threads > 1 && tiling_.down * tiling_.across <= threads && k > 0 &&
+                          !is_half(p_.a.dtype) && !is_half(p_.b.dtype) && !is_half(home_.dtype);
+  std::atomic<bool> succeeded{!sums_first || accumulate<T>(p_, 0, static_cast<T*>(home_.data),
+                                                           home_pitch_, nullptr, nullptr)};
   parallel_for(threads, tiling_.down * tiling_.across, [&](int thread, int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) {
       const int64_t row = tile / tiling_.across * tiling_.height,
@@ -81,7 +86,7 @@ void ProductTiles<T>::each(const std::function<void(int, const Tile&, T*, int64_
       T* sums = run_for(home_.advanced(row * home_pitch_ + col), tiles_(thread, 0));
       const int64_t pitch = is_half(home_.dtype) ? cols : home_pitch_;
       for (int64_t i = 0; k == 0 && i < rows; ++i) std::fill_n(sums + i * pitch, cols, T{0});
-      for (int64_t inner = 0; inner < k; inner += depth_) {
+      for (int64_t inner = 0; !sums_first && inner < k; inner += depth_) {
         const int64_t steps = std::min(depth_, k - inner);
         const Product part{
             block_of(p_.a, row, rows, inner, steps), block_of(p_.b, inner, steps, col, cols), {}};

@@ -9,7 +9,9 @@ namespace pf::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kRowsInFlight = 2;
+
+// A bare sum reads half as much of each row.
+constexpr int rows_in_flight(bool is_bare) { return is_bare ? 4 : 2; }
 
 struct Params : ActivationGrad {
   Matrix dz;
@@ -18,11 +20,11 @@ struct Params : ActivationGrad {
 
 // A thread keeps one pack of columns, of each half where there are two, and walks down its block's
 // share of the rows.
-template <typename T, int kHalves>
+template <typename T, int kHalves, bool kBare = false>
 __global__ void __launch_bounds__(kThreads)
     activation_grad_kernel(const __grid_constant__ Params p) {
   using Acc = Accumulator<T>;
-  constexpr int kCount = kPerVector<T>;
+  constexpr int kCount = kPerVector<T>, kRowsInFlight = rows_in_flight(kBare);
   __shared__ Acc shares[kHalves][kThreads * kCount];
   const int64_t width = p.dy.cols, block_col = int64_t{blockIdx.x} * blockDim.x * kCount,
                 col = block_col + threadIdx.x * kCount;
@@ -41,7 +43,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int h = 0; h < kHalves; ++h)
         saved[i][h].start(static_cast<const T*>(p.saved.data) + (row * kHalves + h) * width + col,
-                          p.saved.data ? wanted : 0);
+                          kBare ? 0 : wanted);
     }
 #pragma unroll
     for (int i = 0; i < kRowsInFlight; ++i) {
@@ -60,13 +62,13 @@ __global__ void __launch_bounds__(kThreads)
           }
         });
       } else {
-        dispatch_activation(p.activation, [&](auto activation) {
+        dispatch_activation(kBare ? Activation::None : p.activation, [&](auto activation) {
 #pragma unroll
           for (int j = 0; j < kCount; ++j)
             value[j] = activation.value(z[0][j]), dz[0][j] = activation.gradient(dy[j], z[0][j]);
         });
       }
-      if (p.value.data)
+      if (!kBare && p.value.data)
         store_anywhere(static_cast<T*>(p.value.data) + row * width + col, Pack<T>::of(value),
                        inside);
 #pragma unroll
@@ -97,14 +99,16 @@ __global__ void __launch_bounds__(kThreads)
 
 template <typename T>
 void run(Context& context, Params& p) {
-  const auto kernel = p.gated ? activation_grad_kernel<T, 2> : activation_grad_kernel<T, 1>;
+  const auto kernel = !p.saved.data ? activation_grad_kernel<T, 1, true>
+                      : p.gated     ? activation_grad_kernel<T, 2>
+                                    : activation_grad_kernel<T, 1>;
   const int64_t packs = ceil_div(p.dy.cols, kPerVector<T>);
   const unsigned across = std::min<int64_t>(kWarp, next_power_of_two(packs)),
                  down = kThreads / across;
   Launch shape{grid_size(ceil_div(packs, across)), {across, down}};
   const int resident = resident_clusters(context, reinterpret_cast<const void*>(kernel), shape);
-  shape.grid.y =
-      std::clamp<int64_t>(resident / shape.grid.x, 1, ceil_div(p.dy.rows, down * kRowsInFlight));
+  shape.grid.y = std::clamp<int64_t>(resident / shape.grid.x, 1,
+                                     ceil_div(p.dy.rows, down * rows_in_flight(!p.saved.data)));
   if (p.d_bias.data) p.partials = context.scratch<Accumulator<T>>(shape.grid.y * p.z_cols());
   launch(context, kernel, shape, p);
   finish_column_sums(context, {p.partials, shape.grid.y, p.z_cols(), {p.d_bias, {}}});

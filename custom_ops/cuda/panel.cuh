@@ -8,6 +8,10 @@ namespace pf::cuda {
 
 inline constexpr int kLongestPanelWalk = 1 << 30;
 
+PF_DEVICE void prefetch_to_l2(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
+
 // Vectors change places within a row, so that a fragment's rows spread over the
 // banks: padded rows would slow the copies down.
 struct Panel {
@@ -67,7 +71,7 @@ class PanelCopier {
                 rows_left = min(rows_left_, panel_.rows - row_);
       const T* from = from_ + step * advance_;
       for (int down = 0; cols_left > 0 && down < rows_left; down += row_step_, from += stride_)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+        prefetch_to_l2(from);
     }
   }
 

@@ -1,7 +1,7 @@
+#include "cuda/column_terms.cuh"
 #include "cuda/cublaslt.h"
 #include "cuda/padding.h"
 #include "cuda/scaled_product.h"
-#include "cuda/scaled_sum.cuh"
 #include "math/activation.h"
 
 namespace pf::cuda {

@@ -2,10 +2,10 @@
 // weights are the tall operand of the tensor cores' 16 x 8 product.
 #include <cuda_pipeline.h>
 
+#include "cuda/column_terms.cuh"
 #include "cuda/fragments.cuh"
 #include "cuda/padding.h"
 #include "cuda/panel.cuh"
-#include "cuda/scaled_sum.cuh"
 #include "cuda/weight_stream.h"
 #include "math/activation.h"
 
@@ -13,7 +13,9 @@ namespace pf::cuda {
 namespace {
 
 // Beyond these, the tensor cores' large tiles do better.
-constexpr int most_rows(int weight_bytes) { return 32 / weight_bytes; }
+constexpr int most_rows(int weight_bytes, bool transposed) {
+  return transposed ? 32 / weight_bytes : 8;
+}
 
 constexpr int kTileColumns = 16, kTileBytes = 128;  // of each column: a warp's share of a stage
 constexpr int kMostWarps = 16;
@@ -98,6 +100,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
 
   // The second-level cache stays right whatever the previous kernel still writes.
   if (kTransposed) weights.prefetch(2);
+  const int own_col = threadIdx.x % columns;
+  const int64_t nearest_col = min(first_col + own_col, p.n() - 1);
+  if (threadIdx.x < columns) ColumnTerms::prefetch(p, nearest_col);
   await_previous_kernel();
   admit_next_kernel();
 
@@ -112,9 +117,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   }
 
   // The splits add their sums in a fixed order.
-  const int lane = threadIdx.x % kWarp, own_col = threadIdx.x % columns;
+  const int lane = threadIdx.x % kWarp;
   const float lane_scale = lane < p.a.rows ? p.a_scales[lane] : 0;
-  const ColumnTerms terms(p, min(first_col + own_col, p.n() - 1));
+  const ColumnTerms terms(p, nearest_col);
   Sum* shares = reinterpret_cast<Sum*>(stream_memory);
   const int results = p.a.rows * columns;
   float* row_scales = reinterpret_cast<float*>(shares + p.splits * results);
@@ -146,7 +151,7 @@ Params plan_stream(const Device& device, const Product& product, int groups) {
   const int most_tiles = device.shared_bytes > 160 << 10 ? kMostWarps : kMostWarps / 4;
   p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), device.multiprocessors));
   if (!p.b.transposed && p.tiles > 2) p.tiles = round_up(p.tiles, 4);  // whole cache lines
-  const int warps = p.b.transposed || groups > 1 ? kMostWarps : kMostWarps / 2;
+  const int warps = p.b.transposed ? kMostWarps : kMostWarps / 2;
   const int depth = kTileBytes / size_of(p.b.dtype),
             widening = size_of(p.a.dtype) / size_of(p.b.dtype);
   for (p.splits = std::max<int64_t>(std::min<int64_t>(warps / p.tiles, ceil_div(p.k(), depth)), 1);;
@@ -167,10 +172,11 @@ template <typename A, typename W, bool kTransposed = true>
 void run(Context& context, const Product& product) {
   const int groups = next_power_of_two(ceil_div(product.m(), 8));
   const Params p = plan_stream(device_of(context), product, groups);
-  constexpr int kMostGroups = most_rows(sizeof(W)) / 8;
-  const auto kernel = groups == 1   ? weight_stream_kernel<A, W, kTransposed, 1>
-                      : groups == 2 ? weight_stream_kernel<A, W, kTransposed, 2>
-                                    : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
+  constexpr int kMostGroups = most_rows(sizeof(W), kTransposed) / 8;
+  const auto kernel = groups == 1 ? weight_stream_kernel<A, W, kTransposed, 1>
+                      : groups == 2
+                          ? weight_stream_kernel<A, W, kTransposed, std::min(2, kMostGroups)>
+                          : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
   launch(context, kernel,
          {grid_size(ceil_div(p.n(), p.tiles * kTileColumns)), unsigned(p.tiles * p.splits * kWarp),
           kStages * p.stage_bytes},
@@ -195,9 +201,9 @@ bool can_stream_weights(const Context& context, const Product& p) {
                 p.b.cols % kPerVector<Float16> == 0
           : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
   const bool has_whole_runs = p.k() * size_of(p.b.dtype) % kVectorBytes == 0;
-  return has_kernel && device.architecture >= 80 && p.m() <= most_rows(size_of(p.b.dtype)) &&
-         p.k() < kLongestPanelWalk && !p.a.transposed && has_whole_runs && has_aligned_rows(p.a) &&
-         has_aligned_rows(p.b);
+  return has_kernel && device.architecture >= 80 &&
+         p.m() <= most_rows(size_of(p.b.dtype), p.b.transposed) && p.k() < kLongestPanelWalk &&
+         !p.a.transposed && has_whole_runs && has_aligned_rows(p.a) && has_aligned_rows(p.b);
 }
 
 void stream_weights(Context& context, const Product& p) {

@@ -73,13 +73,30 @@ Matrix float_weight(Context& context, const QuantLinear& op, const Tensors& in) 
   return {weight, q.rows, op.in_features, q.pitch, false, true};
 }
 
+void apply_layer(Context& context, const QuantLinear& op, const Tensors& in, Activation activation,
+                 const Tensor& out) {
+  const Tensor bias = op.roles.given(kBias) ? in[kBias] : Tensor{};
+  const Matrix x = matrix_of(in[kInput]);
+  const Codes weight = weight_codes(op, in);
+  const Codes rows =
+      op.quantizes_input ? quantized_rows(context, x, op.code) : Codes{padded_rows(context, x), {}};
+  Product product{rows.q, weight.q.t(), out, bias, activation, {}, rows.scales, weight.scales};
+  if (!op.quantizes_input && !PF_RUN(takes_float_rows, context, product)) {
+    product = {rows.q, float_weight(context, op, in).t(), out, converted(context, bias, out.dtype),
+               activation};
+    product.b.cols = product.k();
+  }
+  multiply(context, product);
+}
+
 }  // namespace
 
 Shapes Quantize::shapes(const Shapes& in) const {
   require(!in[0].empty(), "x must have at least 1 axis, but its shape is ", in[0]);
-  Shape scale = in[0];
+  Shape q = in[0], scale = in[0];
+  if (pads) q.back() = padded_length(q.back());
   scale.back() = 1;
-  return {in[0], scale};
+  return {q, scale};
 }
 
 DTypes Quantize::dtypes(const DTypes& in) const {
@@ -165,18 +182,7 @@ Tensors QuantLinear::forward(Context& context, const Tensors& in) const {
   const DType dtype = dtypes(dtypes_of(in))[0];
   const Tensor out = context.allocate(shapes(shapes_of(in))[0], dtype);
   if (out.numel() == 0) return {out};
-  const Tensor bias = roles.given(kBias) ? in[kBias] : Tensor{};
-  const Matrix x = matrix_of(in[kInput]);
-  const Codes weight = weight_codes(*this, in);
-  const Codes rows =
-      quantizes_input ? quantized_rows(context, x, code) : Codes{padded_rows(context, x), {}};
-  Product product{rows.q,           weight.q.t(), out,         bias,
-                  Activation::None, {},           rows.scales, weight.scales};
-  if (!quantizes_input && !PF_RUN(takes_float_rows, context, product)) {
-    product = {rows.q, float_weight(context, *this, in).t(), out, converted(context, bias, dtype)};
-    product.b.cols = product.k();
-  }
-  multiply(context, product);
+  apply_layer(context, *this, in, activation, out);
   return {out};
 }
 
@@ -198,8 +204,10 @@ Tensors QuantLinear::backward(Context& context, const Tensors& in) const {
                           ? context.allocate(d_bias.shape, dy.dtype)
                           : d_bias;
   const bool wants_dx = grads[kInput].present() && grads[kInput].numel() > 0;
+  const Tensor z = allocate_if(activation != Activation::None, context, dy.shape, dy.dtype);
+  if (z.present()) apply_layer(context, *this, in, Activation::None, z);
   const Matrix dz = PF_RUN(activation_grad, context,
-                           (ActivationGrad{matrix_of(dy), {}, Activation::None, sums, wants_dx}));
+                           (ActivationGrad{matrix_of(dy), z, activation, sums, wants_dx}));
   if (sums.data != d_bias.data)
     PF_RUN(elementwise, context, copy_of(matrix_of(sums), matrix_of(d_bias)));
   if (wants_dx) multiply(context, {dz, float_weight(context, *this, in), grads[kInput]});
@@ -207,6 +215,7 @@ Tensors QuantLinear::backward(Context& context, const Tensors& in) const {
 }
 
 bool QuantLinear::backward_reads(size_t input) const {
+  if (activation != Activation::None) return roles.given(input);
   return (input == kWeight || input == kWeightScale) && roles.wants_grad(kInput);
 }
 

@@ -12,6 +12,7 @@ namespace pf::ops {
 // x to codes and a scale for each row.
 struct Quantize {
   DType code;
+  bool pads;  // each row with zeros, up to its padded_length
 
   Shapes shapes(const Shapes& inputs) const;
   DTypes dtypes(const DTypes& inputs) const;
@@ -35,12 +36,14 @@ struct QuantLinear {
   DType code;
   bool quantizes_input;
   int64_t in_features;  // the weight's rows go on with zeros up to their padded_length
+  Activation activation;
 
   Shapes shapes(const Shapes& inputs) const;
   DTypes dtypes(const DTypes& inputs) const;
   Tensors forward(Context& context, const Tensors& inputs) const;
 
   // Takes the inputs, then dy. The gradient is that of a float layer with the rounded weight.
+  // The pre-activation is computed again.
   Tensors backward(Context& context, const Tensors& inputs) const;
   bool backward_reads(size_t input) const;
 };

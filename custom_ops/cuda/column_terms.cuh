@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/problems.h"
-#include "cuda/pack.cuh"
+#include "cuda/panel.cuh"
 
 namespace pf::cuda {
 
@@ -17,6 +17,13 @@ struct ColumnTerms {
     bias = p.bias.dtype == DType::Float16    ? read(Float16{})
            : p.bias.dtype == DType::BFloat16 ? read(BFloat16{})
                                              : read(0.f);
+  }
+
+  static PF_DEVICE void prefetch(const Product& p, int64_t col) {
+    if (p.b_scales.data) prefetch_to_l2(p.b_scales.data + col * p.b_scales.step);
+    if (p.bias.data)
+      prefetch_to_l2(static_cast<const char*>(p.bias.data) +
+                     col * (p.bias.dtype == DType::Float32 ? 4 : 2));
   }
 
   PF_DEVICE float applied(float sum, float row_scale) const {
