@@ -14,7 +14,8 @@ Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype)
   // Long rows start on cache lines, which the tensor cores' copy engine reads faster.
   const int64_t bytes = cols * size_of(dtype);
   const int64_t pitch = round_up(bytes, bytes > 1024 ? 128 : kVectorBytes) / size_of(dtype);
-  return {context.allocate({rows, pitch}, dtype), rows, cols, pitch};
+  // As bytes, since Paddle 2 has no FP8 type.
+  return {{context.scratch<char>(rows * pitch * size_of(dtype)), dtype}, rows, cols, pitch};
 }
 
 void copy_matrix(Context& context, Matrix from, const Matrix& to) {
