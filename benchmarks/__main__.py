@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import re
+import sys
 import timeit
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import paddle
 
-from benchmarks import cuda_graphs, elementwise, linear, mlp, norm, partial_sum, quantized
+from benchmarks import cuda_graphs, elementwise, linear, mlp, norm, partial_sum, quantized, sweep
 from benchmarks.frameworks import torch
 from benchmarks.measure import OURS, PEERS, Bench, Result
 
@@ -44,6 +47,10 @@ def parse_arguments() -> argparse.Namespace:
         type=float,
         help="bytes per second for the floor; default: 3e12 on a GPU, a timed copy on the CPU",
     )
+    parser.add_argument(
+        "--sweep", type=int, metavar="COUNT", help="draw this many cases for each family"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the sweep")
     return parser.parse_args()
 
 
@@ -68,15 +75,33 @@ def table_row(result: Result, peers: list[str]) -> str:
         return "" if seconds is None else f"{seconds * 1e6:.{0 if seconds >= 1e-4 else 1}f}"
 
     ours = result.seconds[OURS]
-    best = min((result.seconds[peer] for peer in peers if peer in result.seconds), default=None)
+    lead = result.lead_over(peers)
     times = [result.floor, ours, *map(result.seconds.get, peers)]
-    ratios = [f"{result.floor / ours:.0%}", f"{best / ours:.2f}x" if best else ""]
+    ratios = [f"{result.floor / ours:.0%}", f"{lead:.2f}x" if lead else ""]
     rows = [[result.name, *map(micros, times), *ratios]]
     if peaks := {name: f"{size / 1e6:.0f}" for name, size in result.peak_bytes.items()}:
         rows.append(
             ["its peak memory in MB", "", *(peaks.get(name, "") for name in [OURS, *peers]), "", ""]
         )
     return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
+def run_sweep(
+    bench: Bench, arguments: argparse.Namespace, bandwidth: float, peers: list[str]
+) -> None:
+    """Rows go to stderr as they come, and at the end to stdout with the worst first."""
+    results = defaultdict(list)
+    for family, case in sweep.cases(arguments.sweep, arguments.seed, bench.on_gpu):
+        if re.search(arguments.pattern, case.name):
+            results[family].append(bench.run(case, bandwidth))
+            print(table_row(results[family][-1], peers), file=sys.stderr, flush=True)
+
+    def standing(result: Result) -> tuple[float, float]:
+        return min(result.lead_over(peers) or 1, 1), result.floor / result.seconds[OURS]
+
+    for result in sorted(itertools.chain(*results.values()), key=standing):
+        print(table_row(result, peers))
+    print(f"\n{sweep.summary(results, peers)}")
 
 
 def main() -> None:
@@ -94,6 +119,8 @@ def main() -> None:
     print(f"{describe_machine(bench.on_gpu)}; {versions}; microseconds; {floor}\n")
     columns = ["Case", "Floor", "Ours", *peers, "Floor / ours", "Best peer / ours"]
     print("| " + " | ".join(columns) + " |\n|---" + "|--:" * (len(columns) - 1) + "|")
+    if arguments.sweep:
+        return run_sweep(bench, arguments, bandwidth, peers)
     for cases in FAMILIES.values():
         for case in cases(bench.on_gpu):
             if re.search(arguments.pattern, case.name):

@@ -34,6 +34,11 @@ class Result:
     floor: float
     peak_bytes: dict[str, int]
 
+    def lead_over(self, peers: list[str]) -> float | None:
+        """The best time among those of the peers that ran, divided by ours."""
+        times = [self.seconds[peer] for peer in peers if peer in self.seconds]
+        return min(times) / self.seconds[OURS] if times else None
+
 
 class Bench:
     def __init__(self, device: str, peers: list[str], rounds: int) -> None:
