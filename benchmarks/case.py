@@ -53,4 +53,4 @@ class Case:
     products: list[tuple[int, int, int]] = field(default_factory=list)
     compiles: bool = True  # whether torch.compile has anything to fuse
     shows_memory: bool = False  # on a GPU
-    error: float = 0  # the relative error that quantisation or dropout brings
+    error: float = 0  # the share by which a peer's result may differ beyond rounding
