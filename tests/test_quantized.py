@@ -119,6 +119,8 @@ def test_rows_of_zeros_and_of_tiny_values(code):
         (131, 1100, 264),
         (300, 70, 520),
         (37, 1100, 801),
+        (50, 4112, 70),
+        (2, 16400, 9),
     ],
 )
 @pytest.mark.parametrize(
@@ -148,11 +150,13 @@ def test_scaled_matmul(codes, m, k, n, dtype, activation, rng):
 
 
 @pytest.mark.parametrize("code", CODES[:2])
-@pytest.mark.parametrize("k", [48, 1056])
+@pytest.mark.parametrize(
+    "sizes", [(140, 48, 264), pytest.param((520, 1056, 3000), marks=pytest.mark.cuda)]
+)
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
-def test_each_activation_in_each_large_kernel(code, k, dtype, activation, rng):
-    test_scaled_matmul((code, code), 140, k, 264, dtype, activation, rng)
+def test_each_activation_in_each_large_kernel(code, sizes, dtype, activation, rng):
+    test_scaled_matmul((code, code), *sizes, dtype, activation, rng)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
@@ -199,6 +203,7 @@ def assert_layer_output(out, expected, dtype, mode, device):
         ((20,), 128, 64),
         ((2, 35), 128, 64),
         ((12,), 1001, 4100),
+        ((2,), 16390, 9),
         ((40,), 1001, 77),
         ((0,), 8, 8),
     ],

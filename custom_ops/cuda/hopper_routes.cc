@@ -30,20 +30,29 @@ bool has_whole_vectors(int64_t count, DType dtype) {
   return count * size_of(dtype) % kVectorBytes == 0;
 }
 
+// Tiles come in pairs, one above the other.
+int64_t tile_count(const Product& p, int columns) {
+  return round_up(ceil_div(p.m(), kTileRows), 2) * ceil_div(p.n(), columns);
+}
+
 // cuBLASLt has many tiles to choose from, and wins unless ours keep the GPU busy.
 bool suits_halves(const Context& context, const Product& p) {
   if (!is_half(p.a.dtype) || p.k() == 0 || !has_aligned_rows(p.a) || !has_aligned_rows(p.b) ||
       !has_whole_vectors(p.n(), p.a.dtype))
     return false;
   const int multiprocessors = device_of(context).multiprocessors;
-  const int64_t tiles = round_up(ceil_div(p.m(), kTileRows), 2) * ceil_div(p.n(), kHalfTileColumns);
+  const int64_t tiles = tile_count(p, kHalfTileColumns);
   return p.m() * p.n() >= 0.7 * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
 }
 
 Kernel* kernel_for(const Context& context, const Product& p) {
   constexpr int64_t kShallow = 1024;
-  if (p.a.dtype == DType::Int8)
-    return !is_half(p.out.dtype) ? int8_to_words : p.k() <= kShallow ? int8_shallow : int8_deep;
+  if (p.a.dtype == DType::Int8) {
+    if (!is_half(p.out.dtype)) return int8_to_words;
+    // The shallow kernel's tiles are half the size, so that twice as many multiprocessors work.
+    const bool is_one_wave = tile_count(p, kTileRows) <= device_of(context).multiprocessors;
+    return p.k() <= kShallow || is_one_wave ? int8_shallow : int8_deep;
+  }
   if (p.a.dtype == DType::Float8E4M3) return is_half(p.out.dtype) ? e4m3 : nullptr;
   const bool is_free_in_cublaslt = p.activation == Activation::None ||
                                    (p.activation == Activation::Relu && !p.preactivation.data);

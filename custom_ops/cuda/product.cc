@@ -38,6 +38,13 @@ bool library_applies_activation(const Product& p) {
          !p.preactivation.data;
 }
 
+// Only the library's bare sums split the inner axis among blocks, and for int8 not at any width.
+bool has_few_long_sums(const Context& context, const Product& p) {
+  constexpr int64_t kTile = 128, kLong = 4096;
+  return p.k() >= kLong && (p.a.dtype != DType::Int8 || p.n() % kVectorBytes == 0) &&
+         4 * ceil_div(p.m(), kTile) * ceil_div(p.n(), kTile) <= device_of(context).multiprocessors;
+}
+
 // The library's FP8 sums are faster than CUTLASS's at the same precision, but it lacks activations.
 bool multiply_fp8_in_library(Context& context, const Product& p) {
   const bool takes_bias = !p.bias.data || (is_half(p.bias.dtype) && p.bias.dtype == p.out.dtype &&
@@ -84,6 +91,7 @@ bool takes_float_rows(Context& context, const Product& p) { return can_stream_we
 
 void multiply(Context& context, const Product& p) {
   if (can_stream_weights(context, p)) return stream_weights(context, p);
+  if (p.is_scaled() && has_few_long_sums(context, p)) return multiply_scaled(context, p);
   if (multiply_fp8_in_library(context, p) || multiply_on_hopper(context, p)) return;
   p.is_scaled() ? multiply_scaled(context, p) : multiply_floats(context, p);
 }

@@ -201,7 +201,10 @@ bool can_stream_weights(const Context& context, const Product& p) {
                 p.b.cols % kPerVector<Float16> == 0
           : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
   const bool has_whole_runs = p.k() * size_of(p.b.dtype) % kVectorBytes == 0;
-  return has_kernel && device.architecture >= 80 &&
+  // The library splits long sums among blocks, though for int8 not reliably.
+  const bool leaves_most_idle = p.a.dtype != DType::Int8 && p.k() >= 16384 &&
+                                4 * p.n() < kTileColumns * device.multiprocessors;
+  return has_kernel && !leaves_most_idle && device.architecture >= 80 &&
          p.m() <= most_rows(size_of(p.b.dtype), p.b.transposed) && p.k() < kLongestPanelWalk &&
          !p.a.transposed && has_whole_runs && has_aligned_rows(p.a) && has_aligned_rows(p.b);
 }
