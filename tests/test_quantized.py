@@ -356,3 +356,14 @@ def test_amp_decorate_casts_only_the_bias(mode, rng):
     model = paddle.amp.decorate(paddle.nn.Sequential(layer), level="O2", dtype="float16")
     assert dtype_of(layer.weight_scale) == "float32" and "int8" in dtype_of(layer.weight)
     assert_close(model(x), expected, "float16", 2)
+
+
+@pytest.mark.skipif(IS_PADDLE_2, reason="this Paddle has no FP8")
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.usefixtures("on_cpu")
+def test_every_e4m3_code_as_a_weight(rows):
+    weights, ones = np.zeros((256, 64), np.uint8), np.ones((rows, 64), ml_dtypes.float8_e4m3fn)
+    weights[:, 5] = np.arange(256)
+    weights = weights.view(ones.dtype)
+    out = pf.scaled_matmul(to_paddle(ones), to_paddle(weights), 1, 1)
+    assert_equal(out, np.tile(weights[:, 5].astype(float), (rows, 1)))

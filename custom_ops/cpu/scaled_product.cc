@@ -16,7 +16,8 @@
 namespace pf::cpu {
 namespace {
 
-constexpr int64_t kFewRows = 4;  // up to here, packing the weights costs more than it gains
+constexpr int64_t kFewRows = 4;       // up to here, packing the weights costs more than it gains
+constexpr int64_t kShortestSum = 64;  // that pays for adding up a vector's lanes
 constexpr int64_t kTileHeight = 512, kTileWidth = 768;
 constexpr int64_t kDepth = 1024;  // codes are widened this many inner steps at a time
 
@@ -49,17 +50,28 @@ PF_INLINE int32_t dot(const int16_t* a, const int8_t* b, int64_t count) {
 
 template <typename Q>
 PF_INLINE float dot(const float* a, const Q* b, int64_t count) {
-  const auto* bytes = reinterpret_cast<const uint8_t*>(b);
-  const Upcoming upcoming({const_cast<Q*>(b) + kBytesAhead, DType::Int8}, {});
-  return sum_pairs<float>(count, upcoming,
-                          [=](int64_t i, float& sum, float&) {
-                            if constexpr (std::is_integral_v<Q>) {
-                              sum += a[i] * b[i];
-                            } else {
-                              sum += a[i] * widen(Q{bytes[i]});
-                            }
-                          })
-      .first;
+  constexpr int kCount = 2 * kLanes<float>;
+  alignas(64) float wide[kDepth], sums[kCount] = {};
+  for (int64_t done = 0; done < count; done += kDepth, a += kDepth, b += kDepth) {
+    const int length = std::min(kDepth, count - done);
+    if constexpr (kIsFloat8<Q>)
+      convert_run({const_cast<Q*>(b), kDTypeOf<Q>}, {wide, DType::Float32}, length);
+    const auto add = [&](int first, int lanes) {
+      prefetch_line(b + first + kBytesAhead);
+#pragma omp simd
+      for (int i = 0; i < lanes; ++i) {
+        if constexpr (kIsFloat8<Q>) {
+          sums[i] += a[first + i] * wide[first + i];
+        } else {
+          sums[i] += a[first + i] * b[first + i];
+        }
+      }
+    };
+    int first = 0;
+    for (; first + kCount <= length; first += kCount) add(first, kCount);
+    add(first, length - first);
+  }
+  return tree_sum<kCount>(sums);
 }
 
 // Reads each weight once.
@@ -68,7 +80,6 @@ void stream_weights(const A* a, int64_t rows, int64_t pitch, const Matrix& b, Su
   vectorised([&] {
     for (int64_t col = 0; col < b.rows; ++col) {
       const Q* weights = static_cast<const Q*>(b.data) + col * b.pitch;
-
       for (int64_t row = 0; row < rows; ++row)
         sums[row * b.rows + col] = dot(a + row * pitch, weights, b.cols);
     }
@@ -117,7 +128,8 @@ template <typename Sum>
 bool multiply_tiles(Context& context, const Product& p) {
   constexpr bool kIntegers = std::is_integral_v<Sum>;
   const int64_t m = p.a.rows, n = p.b.rows, k = p.a.cols;
-  const bool streams = m <= kFewRows || k == 0, widens = !streams && !kIntegers;
+  const bool streams = (m <= kFewRows && k >= kShortestSum) || k == 0,
+             widens = !streams && !kIntegers;
   const int threads =
       threads_for(ceil_div(n, 16) * ceil_div(m, kTileHeight), (m / 8 + 1) * n * (k / 8 + 1));
   const int64_t height = ceil_div(m, ceil_div(m, kTileHeight)), down = ceil_div(m, height);

@@ -69,7 +69,6 @@ PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum, float
     static_cast<uint16_t*>(to.data)[at] =
         p.out.dtype == DType::Float16 ? narrow<Float16>(value).bits : narrow<BFloat16>(value).bits;
   };
-
   if (p.preactivation.data) write(p.preactivation, value);
   dispatch_activation(p.activation, [&](auto activation) { value = activation.value(value); });
   write(p.out, value);
@@ -105,7 +104,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   if (threadIdx.x < columns) ColumnTerms::prefetch(p, nearest_col);
   await_previous_kernel();
   admit_next_kernel();
-
 #pragma unroll 1
   for (int step = 0; step < kStages - 1; ++step) start(step);
   Sum sums[kGroups][4] = {};
@@ -136,7 +134,6 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
 #pragma unroll 1
   for (int row = threadIdx.x / columns; row < p.a.rows; row += 2 * p.splits) {
     Sum sum = 0;
-
 #pragma unroll 2
     for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + own_col];
     finish(p, row, first_col + own_col, sum, terms.applied(sum, row_scales[row]));
@@ -164,7 +161,6 @@ Params plan_stream(const Device& device, const Product& product, int groups) {
     if (p.splits == 1 || kStages * p.stage_bytes <= device.shared_bytes) break;
   }
   p.steps = ceil_div(p.k(), p.splits * depth);
-
   return p;
 }
 
