@@ -58,6 +58,12 @@ def empty_on(device: Any) -> paddle.Tensor:
 _EMPTIES: dict[str, paddle.Tensor] = {}
 
 
+def lacks_stock_kernels(x: Any) -> bool:
+    """Off the GPU, Paddle's products and activations take no half types."""
+    on_gpu = x.place.is_gpu_place() if in_dygraph() else paddle.get_device().startswith("gpu")
+    return not on_gpu and dtype_name(x.dtype) in ("float16", "bfloat16")
+
+
 def random_seed_beside(x: Any) -> paddle.Tensor:
     """Two words from Paddle's generator, so that `paddle.seed` and recompute govern them."""
     if in_dygraph() and isinstance(x, core.eager.Tensor):

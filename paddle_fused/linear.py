@@ -16,7 +16,7 @@ from paddle_fused._arguments import (
     as_sizes,
     wrong_value,
 )
-from paddle_fused._compat import autocast_dtype, dtype_name, graph_primitive, in_dygraph
+from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph, lacks_stock_kernels
 from paddle_fused._operator import Operator
 
 
@@ -89,10 +89,8 @@ def fused_matmul_bias(
 def _batched_matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
     api = "fused_matmul_bias"
     transposes = as_bool(api, "transpose_x", transpose_x), as_bool(api, "transpose_y", transpose_y)
-    on_gpu = x.place.is_gpu_place() if in_dygraph() else paddle.get_device().startswith("gpu")
     try:
-        if not on_gpu and x.dtype == y.dtype and dtype_name(x.dtype) in ("float16", "bfloat16"):
-            # Paddle's CPU product takes no half types.
+        if x.dtype == y.dtype and lacks_stock_kernels(x):
             return paddle.matmul(x.astype("float32"), y.astype("float32"), *transposes).astype(
                 x.dtype
             )

@@ -12,7 +12,7 @@ from paddle import Tensor, nn
 
 from paddle_fused._amp import cast_for_product
 from paddle_fused._arguments import as_choice, as_precision_option, as_sizes
-from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph
+from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph, lacks_stock_kernels
 from paddle_fused._kinds import is_bare_linear, takes_activation
 from paddle_fused._library import native
 from paddle_fused._operator import Operator
@@ -71,7 +71,10 @@ def run_joined(first: nn.Layer, activation: str | None, second: nn.Layer, x: Ten
     return _mlp("FusedMLP", inputs, activation, first.precision, first.training)
 
 
+@graph_primitive
 def _activate_apart(z: Tensor, activation: str | None) -> Tensor:
+    if lacks_stock_kernels(z):
+        return _activate_apart(z.astype("float32"), activation).astype(z.dtype)
     if activation in ("swiglu", "geglu"):
         gate, value = paddle.split(z, 2, -1)
         return (F.silu(gate) if activation == "swiglu" else F.gelu(gate)) * value

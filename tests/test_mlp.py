@@ -124,6 +124,14 @@ def test_the_layer_with_and_without_a_hook(activation, rng):
     assert seen == [5, 4, 5]
 
 
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_quantised_gated_layer(dtype, rng):
+    layer, x = pf.FusedMLP(16, 8, activation="swiglu"), draw(rng, (5, 16), dtype)
+    expected = values_of(pf.fuse(layer, quantize="int8_weight")(tensor(x)))
+    assert_close(layer(tensor(x, dtype)), expected, dtype, slack=2)
+
+
 def test_one_attribute_serves_both_layers():
     attr = paddle.ParamAttr("shared_attr", paddle.nn.initializer.Constant(2))
     layer = pf.FusedMLP(2, 3, activation="relu", weight_attr=attr, bias_attr=False)
