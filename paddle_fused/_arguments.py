@@ -102,8 +102,8 @@ def as_choice(api: str, name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def as_activation(api: str, value: Any) -> str:
-    return "none" if value is None else as_choice(api, "activation", value, native.activations)
+def as_activation(api: str, value: Any, choices: Collection[str] = native.activations) -> str:
+    return "none" if value is None else as_choice(api, "activation", value, choices)
 
 
 def as_precision_option(api: str, value: Any) -> str:

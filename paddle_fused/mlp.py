@@ -11,7 +11,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from paddle_fused._amp import cast_for_product
-from paddle_fused._arguments import as_choice, as_precision_option, as_sizes
+from paddle_fused._arguments import as_activation, as_precision_option, as_sizes
 from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph, lacks_stock_kernels
 from paddle_fused._kinds import is_bare_linear, takes_activation
 from paddle_fused._library import native
@@ -24,10 +24,6 @@ _KEEP_PREACTIVATION = Operator("pf_mlp_pre", *_INPUTS, inference_name="pf_mlp")
 _ACTIVATIONS = native.activations + native.gated_activations
 
 
-def _as_activation(api: str, value: Any) -> str:
-    return "none" if value is None else as_choice(api, "activation", value, _ACTIVATIONS)
-
-
 @graph_primitive
 def _mlp(
     api: str,
@@ -36,7 +32,8 @@ def _mlp(
     precision: str | None,
     training: bool,
 ) -> Tensor:
-    options = f"activation={_as_activation(api, activation)}{as_precision_option(api, precision)}"
+    activation = as_activation(api, activation, _ACTIVATIONS)
+    options = f"activation={activation}{as_precision_option(api, precision)}"
     if dtype := autocast_dtype():
         inputs = cast_for_product(inputs, dtype)
     operator = _KEEP_PREACTIVATION if training or in_dygraph() else _KEEP_NOTHING
@@ -114,7 +111,7 @@ class FusedMLP(nn.Layer):
             hidden_features=hidden_features,
             out_features=in_features if out_features is None else out_features,
         )
-        halves = 1 + (_as_activation(api, activation) in native.gated_activations)
+        halves = 1 + (as_activation(api, activation, _ACTIVATIONS) in native.gated_activations)
         as_precision_option(api, precision)
         super().__init__()
         self.activation = activation

@@ -71,6 +71,19 @@ def assert_equal(actual, expected):
     assert tuple(actual.shape) == np.shape(expected)
 
 
+def trained_inputs(inputs, values):
+    """Checks that all inputs kept their values, and frozen ones got no gradient.
+
+    Returns the indices of the others.
+    """
+    given = [i for i, x in enumerate(inputs) if x is not None]
+    for i in given:
+        assert_equal(inputs[i], values[i])
+        if inputs[i].stop_gradient:
+            assert inputs[i].grad is None
+    return [i for i in given if not inputs[i].stop_gradient]
+
+
 @contextlib.contextmanager
 def static_program():
     paddle.enable_static()

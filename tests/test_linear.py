@@ -5,7 +5,17 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import ACTIVATIONS
-from tensors import FLOATS, HALVES, assert_close, assert_equal, draw, rounded, tensor, values_of
+from tensors import (
+    FLOATS,
+    HALVES,
+    assert_close,
+    assert_equal,
+    draw,
+    rounded,
+    tensor,
+    trained_inputs,
+    values_of,
+)
 
 import paddle_fused as pf
 
@@ -39,16 +49,8 @@ def check(
     incoming = tensor(dy, dtype, offset=offsets[3])
     out.backward(incoming)
     scales = [max(1, n / max(k, 1)) ** 0.5, max(m, 1) ** 0.5, max(m, 1) ** 0.5]
-    for given_input, before, gradient, scale in zip(
-        inputs, (x, w, b), (dx, dw, db), scales, strict=True
-    ):
-        if given_input is None:
-            continue
-        assert_equal(given_input, before)
-        if given_input.stop_gradient:
-            assert given_input.grad is None
-        else:
-            assert_close(given_input.grad, gradient, dtype, scale, slack=2)
+    for i in trained_inputs(inputs, (x, w, b)):
+        assert_close(inputs[i].grad, (dx, dw, db)[i], dtype, scales[i], slack=2)
     assert_equal(incoming, dy)
     with paddle.no_grad():
         assert_close(

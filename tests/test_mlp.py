@@ -7,7 +7,15 @@ import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import ACTIVATIONS, GATED
-from tensors import FLOATS, HALVES, assert_close, assert_equal, draw, tensor, values_of
+from tensors import (
+    FLOATS,
+    HALVES,
+    assert_close,
+    draw,
+    tensor,
+    trained_inputs,
+    values_of,
+)
 
 import paddle_fused as pf
 
@@ -45,14 +53,8 @@ def check(sizes, dtype, activation, biases=(True, True), frozen=(), offset=0):
     out = pf.fused_mlp(*inputs, activation)
     assert_near(out, y)
     out.backward(tensor(dy, dtype, offset=offset))
-    for given_input, before, gradient in zip(inputs, values, gradients, strict=True):
-        if given_input is None:
-            continue
-        assert_equal(given_input, before)
-        if given_input.stop_gradient:
-            assert given_input.grad is None
-        else:
-            assert_near(given_input.grad, gradient)
+    for i in trained_inputs(inputs, values):
+        assert_near(inputs[i].grad, gradients[i])
     with paddle.no_grad():
         assert_near(pf.fused_mlp(*inputs, activation), y)
 
