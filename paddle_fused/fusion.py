@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from paddle import nn
 
 from paddle_fused._arguments import as_precision_option, wrong_type, wrong_value
+from paddle_fused._attention import FusedAttention
 from paddle_fused._blocks import FusedDecoderLayer, FusedEncoderLayer, FusedSequential
 from paddle_fused._compat import dtype_name, keep_float32_under_amp
 from paddle_fused._kinds import activation_name
@@ -28,6 +29,7 @@ _REPLACEMENTS: dict[type, Any] = {
     nn.Linear: FusedLinear,
     nn.LayerNorm: FastLayerNorm,
     nn.Sequential: FusedSequential,
+    nn.MultiHeadAttention: FusedAttention,
     nn.TransformerEncoderLayer: FusedEncoderLayer,
     nn.TransformerDecoderLayer: FusedDecoderLayer,
 }
@@ -127,6 +129,8 @@ def _reason_to_leave(layer: nn.Layer, skipped: set[int]) -> str | None:
         return "it is in skip"
     if type(layer).forward not in (stock.forward, _REPLACEMENTS[stock].forward):
         return f"{type(layer).__name__} overrides forward"
+    if stock is nn.MultiHeadAttention and type(layer)._prepare_qkv is not stock._prepare_qkv:
+        return f"{type(layer).__name__} overrides _prepare_qkv"
     if "forward" in vars(layer):
         return "its forward was replaced; call fuse before to_static"
     children = list(layer._sub_layers.values())

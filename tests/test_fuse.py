@@ -90,7 +90,32 @@ def test_which_operators_run(x, operators):
     assert operators == ["pf_mlp_pre", "pf_norm", "pf_mlp_pre", "pf_linear_out"]
     operators.clear()
     pf.fuse(nn.TransformerEncoderLayer(WIDTH, 2, 8, act_dropout=0))(tensor(x))
-    assert operators == [*["pf_linear"] * 4, "pf_add_norm", "pf_mlp_pre", "pf_add_norm"]
+    attention = [*["pf_linear", "pf_heads"] * 3, "pf_heads", "pf_linear"]
+    assert operators == [*attention, "pf_add_norm", "pf_mlp_pre", "pf_add_norm"]
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_attention_with_its_own_widths_weights_and_dropout(x):
+    def attend(fuse):
+        paddle.seed(1)
+        layer = nn.MultiHeadAttention(WIDTH, 4, 0.3, kdim=3, vdim=7, need_weights=True)
+        given = [tensor(part, grad=True) for part in (x, x[:, :2, :3], x[:, :2, :7])]
+        out, weights = fuse(layer)(*given)
+        (out.sin().sum() + weights.square().sum()).backward()
+        return [out, weights, *(part.grad for part in [*given, *layer.parameters()])]
+
+    assert_alike(attend(pf.fuse), attend(lambda layer: layer))
+    with pytest.raises(ValueError, match=r"shape \[5, 16\] does not hold a batch of sequences"):
+        pf.fuse(nn.MultiHeadAttention(WIDTH, 4))(tensor(x[0]))
+
+
+class Rotated(nn.MultiHeadAttention):
+    def _prepare_qkv(self, *inputs):
+        return [part.roll(1, -1) for part in super()._prepare_qkv(*inputs)]
+
+
+def test_attention_that_prepares_its_own_heads_is_left():
+    assert type(pf.fuse(Rotated(WIDTH, 2))) is Rotated
 
 
 @pytest.mark.usefixtures("on_cpu")

@@ -21,10 +21,6 @@ namespace phi {
 bool AllowTF32Cublas();  // its header needs cuDNN's
 }
 
-namespace paddle::experimental {
-phi::DenseTensor Trans2Contiguous(const phi::DenseTensor& tensor);  // its header is not shipped
-}
-
 namespace pf::binding {
 
 #if PF_PADDLE_MAJOR >= 3

@@ -4,6 +4,7 @@
 
 #include "binding/adapters.h"
 #include "binding/saved_inputs.h"
+#include "ops/copy.h"
 
 namespace pf::binding {
 namespace {
@@ -31,6 +32,16 @@ auto& eager_operators() {
 size_t count_of(Source::Kind kind, const std::vector<Source>& sources) {
   return std::count_if(sources.begin(), sources.end(),
                        [=](Source source) { return source.kind == kind; });
+}
+
+// Replaces a view by a row-major copy that has the same place in the autograd graph.
+void make_dense(paddle::Tensor& view, std::string_view options) try {
+  if (from_paddle(view.dtype()) == DType::Other) return;  // the operator will refuse it
+  PaddleContext context({view});
+  const Tensor& from = context.inputs()[0];
+  view.set_impl(context.release({ops::dense_copy(context, from, from.shape)})[0].impl());
+} catch (...) {
+  rethrow_for_paddle(options);
 }
 
 thread_local PaddleTensors pending_outputs;
@@ -99,7 +110,7 @@ PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs,
                           std::string_view options) {
   const EagerOperator& op = eager_operators().at(name);
   for (paddle::Tensor& input : inputs) {
-    if (is_view(input) && !(op.reads_views && kernels_read_views())) make_dense(input);
+    if (is_view(input) && !(op.reads_views && kernels_read_views())) make_dense(input, options);
   }
   return op.forward(inputs, options);
 }

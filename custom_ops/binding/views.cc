@@ -43,11 +43,6 @@ bool is_view(const paddle::Tensor& tensor) {
   return !row_major && expected > 0;
 }
 
-void make_dense(paddle::Tensor& view) {
-  if (!lies_within_storage(dense_of(view))) return;  // the operator will refuse it
-  view.set_impl(new_dense([&] { return paddle::experimental::Trans2Contiguous(dense_of(view)); }));
-}
-
 Span span_of(const phi::DenseTensor& tensor) {
   const phi::DenseTensorMeta& meta = tensor.meta();
   constexpr __int128 kBeyondAnyMemory = int64_t{1} << 54;

@@ -12,9 +12,6 @@ inline const phi::DenseTensor& dense_of(const paddle::Tensor& tensor) {
 // Whether the tensor has elements, and they do not lie in row-major order.
 bool is_view(const paddle::Tensor& tensor);
 
-// Replaces a view by a row-major copy that has the same place in the autograd graph.
-void make_dense(paddle::Tensor& view);
-
 // The elements from the lowest address to the highest, of which `before` precede the first.
 struct Span {
   int64_t before, length;
