@@ -21,7 +21,17 @@ namespace phi {
 bool AllowTF32Cublas();  // its header needs cuDNN's
 }
 
+namespace paddle::inference {
+[[gnu::weak]] void RegisterAllCustomOperator(bool use_pir);  // its header is not shipped
+}
+
 namespace pf::binding {
+
+// Loading a library then passes over these operators. Without it, loading registers them.
+inline void register_for_graphs() {
+  if (paddle::inference::RegisterAllCustomOperator)
+    paddle::inference::RegisterAllCustomOperator(true);
+}
 
 #if PF_PADDLE_MAJOR >= 3
 using PaddleError = common::enforce::EnforceNotMet;

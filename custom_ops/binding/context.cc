@@ -90,10 +90,12 @@ Tensor PaddleContext::allocate(Shape shape, DType dtype) {
   int64_t bytes;
   require(!__builtin_mul_overflow(element_count(shape), size_of(dtype), &bytes), "shape ", shape,
           " is too large");
-  const bool reuses = !on_cuda && bytes >= kLeastHostBlock;
+  const auto on_host = [&] {
+    return phi::DenseTensor(host_block(bytes), {to_paddle(dtype), common::make_ddim(shape)});
+  };
   paddle::Tensor& tensor = allocations_.emplace_back(
-      allocate_tensor(shape, to_paddle(dtype), reuses ? 0 : bytes, place_));
-  if (reuses) storage_of(static_cast<phi::DenseTensor&>(*tensor.impl())) = host_block(bytes);
+      on_cuda || bytes == 0 ? allocate_tensor(shape, to_paddle(dtype), bytes, place_)
+                            : paddle::Tensor(new_dense(on_host)));
   void* data = bytes > 0 ? tensor.data() : nullptr;
   return {{data, dtype}, std::move(shape), static_cast<int>(allocations_.size()) - 1};
 }

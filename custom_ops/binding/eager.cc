@@ -82,6 +82,22 @@ void refuse_second_derivative(paddle::CustomOpKernelContext* call) {
   PADDLE_THROW(common::errors::Unimplemented("paddle_fused.%s has no second derivative", api));
 }
 
+void build_tape(const char* name, const Names& outputs) {
+  using paddle::Grad;
+  const std::string inputs = paddle::Vec("X");
+  const Names grad_inputs = joined(gradient_names(outputs), {{inputs}});
+  const auto build = [&](size_t order, Names from, Names to, paddle::KernelFunc kernel) {
+    paddle::OpMetaInfoBuilder(name, order)
+        .Inputs(std::move(from))
+        .Outputs(std::move(to))
+        .Attrs(attribute_names())
+        .SetKernelFn(kernel);
+  };
+  build(0, {inputs}, outputs, tape_forward);
+  build(1, grad_inputs, {Grad(inputs)}, tape_backward);
+  build(2, {Grad(Grad(inputs))}, gradient_names(grad_inputs), refuse_second_derivative);
+}
+
 }  // namespace
 
 bool add_eager_operator(const char* name, Compute forward, bool reads_views, Names inputs,
@@ -133,29 +149,11 @@ TapeEntry prepare_tape(const std::string& name, PaddleTensors inputs, const Padd
           (name + ';' + disguises + ';').append(options)};
 }
 
+void register_tapes() {
+  register_for_graphs();
+  // Each output costs Paddle microseconds, so the usual case of one has an operator of its own.
+  build_tape("pf_tape", {"A"});
+  build_tape("pf_tape2", {"A", "B"});
+}
+
 }  // namespace pf::binding
-
-using namespace pf::binding;
-using paddle::Grad;
-using paddle::Vec;
-
-// Each output costs Paddle microseconds, so the usual case of one has an operator of its own.
-#define PF_BUILD_TAPE(name, ...)                                                    \
-  PD_BUILD_OP(name)                                                                 \
-      .Inputs({Vec("X")})                                                           \
-      .Outputs({__VA_ARGS__})                                                       \
-      .Attrs(attribute_names())                                                     \
-      .SetKernelFn(tape_forward);                                                   \
-  PD_BUILD_GRAD_OP(name)                                                            \
-      .Inputs(joined(gradient_names({__VA_ARGS__}), {{Vec("X")}}))                  \
-      .Outputs({Grad(Vec("X"))})                                                    \
-      .Attrs(attribute_names())                                                     \
-      .SetKernelFn(tape_backward);                                                  \
-  PD_BUILD_DOUBLE_GRAD_OP(name)                                                     \
-      .Inputs({Grad(Grad(Vec("X")))})                                               \
-      .Outputs(gradient_names(joined(gradient_names({__VA_ARGS__}), {{Vec("X")}}))) \
-      .Attrs(attribute_names())                                                     \
-      .SetKernelFn(refuse_second_derivative)
-
-PF_BUILD_TAPE(pf_tape, "A");
-PF_BUILD_TAPE(pf_tape2, "A", "B");

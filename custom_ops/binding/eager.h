@@ -21,6 +21,10 @@ bool add_eager_operator(const char* name, Compute forward, bool reads_views, Nam
                         Names outputs);
 bool add_eager_gradient(const char* name, Compute backward, InputsRead read, const Names& inputs);
 
+// Call once, before Paddle loads the library. Paddle copies its table of eager operators at each
+// call, and this keeps all but the tapes out of it.
+void register_tapes();
+
 // Runs the operator. Views that it does not read in place are replaced by dense copies.
 PaddleTensors run_eagerly(const std::string& name, PaddleTensors& inputs, std::string_view options);
 

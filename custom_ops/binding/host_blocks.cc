@@ -4,11 +4,14 @@
 #include <mutex>
 
 #include "cpu/pages.h"
+#include "paddle/phi/api/include/context_pool.h"
 
 namespace pf::binding {
 namespace {
 
 using Block = std::shared_ptr<phi::Allocation>;
+
+constexpr int64_t kLeastReusedBytes = 2 << 20;
 
 // Nobody waits for the lock, since a forked process may find it taken for good.
 class IdleBlocks {
@@ -44,12 +47,12 @@ class IdleBlocks {
 }  // namespace
 
 Block host_block(int64_t bytes) {
+  static phi::Allocator& allocator = *paddle::GetAllocator(phi::CPUPlace());
+  if (bytes < kLeastReusedBytes) return allocator.Allocate(bytes);
   static IdleBlocks& idle = *new IdleBlocks;  // tensors may outlive static objects
   Block block = idle.take(bytes);
   if (!block) {
-    const paddle::Tensor fresh =
-        allocate_tensor({bytes}, paddle::DataType::UINT8, bytes, phi::CPUPlace());
-    block = storage_of(static_cast<phi::DenseTensor&>(*fresh.impl()));
+    block = allocator.Allocate(bytes);
     cpu::prefer_huge_pages(block->ptr(), bytes);
   }
   return {block.get(), [block](phi::Allocation*) mutable { idle.keep(std::move(block)); }};

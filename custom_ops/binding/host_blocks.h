@@ -8,8 +8,6 @@
 
 namespace pf::binding {
 
-inline constexpr int64_t kLeastHostBlock = 2 << 20;
-
 // At least `bytes` of Paddle's host memory, uninitialised.
 std::shared_ptr<phi::Allocation> host_block(int64_t bytes);
 

@@ -137,6 +137,7 @@ py::object eager_function(std::string name, std::string inference_name, size_t r
 }  // namespace pf::binding
 
 PYBIND11_MODULE(_C, module) {
+  pf::binding::register_tapes();
   py::register_local_exception_translator(pf::binding::translate_error);
   module.def("eager_function", pf::binding::eager_function);
   module.def("check", pf::binding::check);
