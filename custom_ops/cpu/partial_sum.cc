@@ -29,14 +29,15 @@ PF_INLINE void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile,
       for (int j = 0; j < kCount; ++j) {
         const Buffer row =
             Buffer{p.wide[first + j], p.narrow.dtype}.advanced(tile.corner + r * p.width);
-        // The processor's own prefetcher loses track at each gap.
-        prefetch_run(row.advanced(kRowsAhead * p.width).data, cols * size_of(row.dtype));
+        // The processor's own prefetcher needs long runs.
+        if (p.length < kTileElements / 2)
+          prefetch_run(row.advanced(kRowsAhead * p.width).data, cols * size_of(row.dtype));
         values[j] = read_run(row, cols, spares[j]);
       }
       T* sums = tile_sums + r * cols;
 #pragma omp simd
       for (int64_t i = 0; i < cols; ++i) {
-        T sum = sums[i];
+        T sum = first > 0 ? sums[i] : 0;
 #pragma GCC unroll 8
         for (int j = 0; j < kCount; ++j) sum += values[j][i];
         sums[i] = sum;
@@ -52,7 +53,7 @@ PF_INLINE void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_
   alignas(64) T spare[kTileElements];
   const Buffer out = p.narrow.advanced(row * p.length + col);
   T* sums = run_for(out, spare);
-  std::fill_n(sums, rows * cols, T{0});
+
   add_inputs<kStreams>(p, 0, {row * p.width + p.start + col, rows, cols}, sums);
   write_run(sums, out, rows * cols);
 }
