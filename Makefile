@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PREPARE = $(PYTHON) build_support/prepare.py
 
-.PHONY: install demo quantize test lint benchmark clean
+.PHONY: install demo quantize test lint benchmark figures clean
 
 install:
 	@$(PREPARE)
@@ -18,6 +18,9 @@ test:
 
 benchmark:
 	@$(PREPARE) -- -m benchmarks $(ARGS)
+
+figures:
+	@$(PREPARE) --extra chart -- -m benchmarks.publish
 
 lint:
 	@$(PREPARE) --extra lint -- -m build_support.lint

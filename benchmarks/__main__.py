@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import os
 import re
 import sys
 import timeit
-from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import paddle
 
-from benchmarks import cuda_graphs, elementwise, linear, mlp, norm, partial_sum, quantized, sweep
+from benchmarks import (
+    cuda_graphs,
+    elementwise,
+    host,
+    linear,
+    mlp,
+    norm,
+    partial_sum,
+    quantized,
+    scaling,
+    sweep,
+    tables,
+)
+from benchmarks.case import Case
 from benchmarks.frameworks import torch
-from benchmarks.measure import OURS, PEERS, Bench, Result
+from benchmarks.measure import Bench
+from benchmarks.results import PEERS, Result, stored
 
 FAMILIES = {
     "norm": norm.cases,
@@ -47,10 +60,12 @@ def parse_arguments() -> argparse.Namespace:
         type=float,
         help="bytes per second for the floor; default: 3e12 on a GPU, a timed copy on the CPU",
     )
-    parser.add_argument(
-        "--sweep", type=int, metavar="COUNT", help="draw this many cases for each family"
-    )
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--sweep", type=int, metavar="COUNT", help="random cases for each family")
+    kind.add_argument("--host", action="store_true", help="tiny calls through each interface")
+    kind.add_argument("--scaling", action="store_true", help="growth at ten times the size")
     parser.add_argument("--seed", type=int, default=0, help="of the sweep")
+    parser.add_argument("--save", type=Path, default=os.devnull, help="a file for the results")
     return parser.parse_args()
 
 
@@ -70,61 +85,52 @@ def describe_machine(on_gpu: bool) -> str:
     return f"{model[0] if model else 'CPU'}, OMP_NUM_THREADS={os.environ['OMP_NUM_THREADS']}"
 
 
-def table_row(result: Result, peers: list[str]) -> str:
-    def micros(seconds: float | None) -> str:
-        return "" if seconds is None else f"{seconds * 1e6:.{0 if seconds >= 1e-4 else 1}f}"
-
-    ours = result.seconds[OURS]
-    lead = result.lead_over(peers)
-    times = [result.floor, ours, *map(result.seconds.get, peers)]
-    ratios = [f"{result.floor / ours:.0%}", f"{lead:.2f}x" if lead else ""]
-    rows = [[result.name, *map(micros, times), *ratios]]
-    if peaks := {name: f"{size / 1e6:.0f}" for name, size in result.peak_bytes.items()}:
-        rows.append(
-            ["its peak memory in MB", "", *(peaks.get(name, "") for name in [OURS, *peers]), "", ""]
-        )
-    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+def fixed_cases(on_gpu: bool) -> Iterator[tuple[str, Case]]:
+    return ((family, case) for family, cases in FAMILIES.items() for case in cases(on_gpu))
 
 
-def run_sweep(
-    bench: Bench, arguments: argparse.Namespace, bandwidth: float, peers: list[str]
-) -> None:
-    """Rows go to stderr as they come, and at the end to stdout with the worst first."""
-    results = defaultdict(list)
-    for family, case in sweep.cases(arguments.sweep, arguments.seed, bench.on_gpu):
-        if re.search(arguments.pattern, case.name):
-            results[family].append(bench.run(case, bandwidth))
-            print(table_row(results[family][-1], peers), file=sys.stderr, flush=True)
+def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Result]:
+    if arguments.host:
+        return host.run(arguments.device, arguments.pattern, arguments.rounds)
+    if arguments.scaling:
+        return scaling.run(bench, arguments.pattern)
+    cases = (
+        sweep.cases(arguments.sweep, arguments.seed, bench.on_gpu)
+        if arguments.sweep
+        else fixed_cases(bench.on_gpu)
+    )
+    return (bench.run(*entry) for entry in cases if re.search(arguments.pattern, entry[1].name))
 
-    def standing(result: Result) -> tuple[float, float]:
-        return min(result.lead_over(peers) or 1, 1), result.floor / result.seconds[OURS]
 
-    for result in sorted(itertools.chain(*results.values()), key=standing):
-        print(table_row(result, peers))
-    print(f"\n{sweep.summary(results, peers)}")
+def report(results: list[Result], arguments: argparse.Namespace) -> str:
+    if arguments.host:
+        return tables.interfaces(results)
+    if arguments.scaling:
+        return tables.growth(results)
+    if arguments.sweep:
+        return f"{tables.cases(tables.worst_first(results))}\n\n{tables.summary(results)}"
+    return tables.cases(results)
 
 
 def main() -> None:
     arguments = parse_arguments()
     paddle.set_device(arguments.device)
-    bench = Bench(arguments.device, arguments.peers, arguments.rounds)
+    on_gpu = arguments.device != "cpu"
     bandwidth = arguments.bandwidth or (
-        H100_BANDWIDTH if bench.on_gpu else copy_bandwidth(int(os.environ["OMP_NUM_THREADS"]))
+        H100_BANDWIDTH if on_gpu else copy_bandwidth(int(os.environ["OMP_NUM_THREADS"]))
     )
-    peers = [peer for peer in bench.peers if bench.on_gpu or peer in ("Paddle", "PyTorch")]
+    peers = [] if arguments.scaling or arguments.host else arguments.peers
+    bench = Bench(arguments.device, peers, arguments.rounds, bandwidth)
     versions = f"Paddle {paddle.__version__}" + (
         f", PyTorch {torch.__version__}" if bench.torch else ""
     )
-    floor = f"floor at {bandwidth / 1e9:.0f} GB/s"
-    print(f"{describe_machine(bench.on_gpu)}; {versions}; microseconds; {floor}\n")
-    columns = ["Case", "Floor", "Ours", *peers, "Floor / ours", "Best peer / ours"]
-    print("| " + " | ".join(columns) + " |\n|---" + "|--:" * (len(columns) - 1) + "|")
-    if arguments.sweep:
-        return run_sweep(bench, arguments, bandwidth, peers)
-    for cases in FAMILIES.values():
-        for case in cases(bench.on_gpu):
-            if re.search(arguments.pattern, case.name):
-                print(table_row(bench.run(case, bandwidth), peers), flush=True)
+    machine = f"{describe_machine(on_gpu)}; {versions}; floor at {bandwidth / 1e9:.0f} GB/s"
+    machine += f"; seed {arguments.seed}." if arguments.sweep else "."
+    results = []
+    for result in stored(measure(bench, arguments), machine, arguments.save):
+        print(result.name, result.micros, file=sys.stderr, flush=True)
+        results.append(result)
+    print(f"{machine} Microseconds.\n\n{report(results, arguments)}")
 
 
 if __name__ == "__main__":

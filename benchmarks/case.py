@@ -18,7 +18,7 @@ def element_bytes(dtype: str) -> int:
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor of standard normal values times `scale`."""
+    """A tensor of standard normal values times `scale`, to the nearest power of two."""
 
     shape: tuple[int, ...]
     dtype: str

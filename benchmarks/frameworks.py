@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 import paddle
 from paddle.base import core
 
+import paddle_fused as pf
 from benchmarks import cuda_graphs
-from benchmarks.case import Function, Operand
+from benchmarks.case import Function, Operand, element_bytes
 
 # After Paddle, so that Paddle's libraries bind to their own thread pool.
 torch: Any = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
@@ -30,9 +32,12 @@ def _pool(dtype: str, scale: float) -> np.ndarray:
 
 def host_values(operand: Operand, seed: int) -> np.ndarray:
     """Random values, with bfloat16 as its bits. Drawing each one anew would take minutes."""
-    return np.resize(
-        np.roll(_pool(operand.dtype, operand.scale), 1009 * seed), operand.stored_shape
-    )
+    pool = _pool(operand.dtype, 2.0 ** round(math.log2(operand.scale)))
+    count = math.prod(operand.stored_shape)
+    start = 1009 * seed % len(pool)
+    if start + count <= len(pool):
+        return pool[start : start + count].reshape(operand.stored_shape)
+    return np.resize(np.roll(pool, -start), operand.stored_shape)
 
 
 def as_list(outputs: Any) -> list[Any]:
@@ -56,16 +61,23 @@ class Paddle:
     def __init__(self) -> None:
         self.stub = paddle.empty([0])
 
-    def tensor(self, operand: Operand, values: np.ndarray, wants_grad: bool) -> Any:
-        tensor = paddle.to_tensor(values)
+    def upload(self, values: np.ndarray) -> Any:
+        return paddle.to_tensor(values)
+
+    def copy(self, operand: Operand, stored: Any, wants_grad: bool) -> Any:
+        tensor = pf.scale(stored)
         if operand.strides:
-            offset = operand.offset * values.itemsize
+            offset = operand.offset * element_bytes(operand.dtype)
             tensor = paddle.as_strided(tensor, operand.shape, operand.strides, offset)
         tensor.stop_gradient = not wants_grad
         return tensor
 
     def sample(self, tensor: Any) -> np.ndarray:
-        values = _thinned(tensor.numpy())
+        steps = _sampling_steps(tensor.shape)
+        shape = [-(-size // step) for size, step in zip(tensor.shape, steps, strict=True)]
+        dense = pf.scale(tensor.detach())  # which starts where its memory does
+        strides = [stride * step for stride, step in zip(dense.strides, steps, strict=True)]
+        values = pf.scale(paddle.as_strided(dense, shape, strides)).cpu().numpy()
         return (
             (values.astype(np.uint32) << 16).view(np.float32)
             if values.dtype == np.uint16
@@ -99,16 +111,23 @@ class Torch:
         if on_gpu:
             torch.cuda.set_stream(self.stream)  # the default stream cannot be captured
 
-    def tensor(self, operand: Operand, values: np.ndarray, wants_grad: bool) -> Any:
+    def upload(self, values: np.ndarray) -> Any:
         tensor = torch.from_numpy(values)
-        tensor = tensor.view(torch.bfloat16) if values.dtype == np.uint16 else tensor
-        tensor = tensor.to(self.device, copy=True)
+        return (tensor.view(torch.bfloat16) if values.dtype == np.uint16 else tensor).to(
+            self.device
+        )
+
+    def copy(self, operand: Operand, stored: Any, wants_grad: bool) -> Any:
+        tensor = stored.clone()
         if operand.strides:
             tensor = tensor.as_strided(operand.shape, operand.strides, operand.offset)
         return tensor.requires_grad_(wants_grad)
 
     def sample(self, tensor: Any) -> np.ndarray:
-        return np.asarray(_thinned(tensor.detach()).cpu().to(torch.complex128))
+        thinned = tensor.detach()[
+            tuple(slice(None, None, n) for n in _sampling_steps(tensor.shape))
+        ]
+        return np.asarray(thinned.cpu().to(torch.complex128))
 
     def with_backward(
         self, function: Function, inputs: Sequence[Any], incoming: Sequence[Any]
@@ -118,8 +137,11 @@ class Torch:
 
     def capture(self, calls: Callable[[], Any]) -> cuda_graphs.Graph:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self.stream):
+        graph.capture_begin()  # torch.cuda.graph would first empty its caches, which is slow
+        try:
             results = calls()
+        finally:
+            graph.capture_end()
         return cuda_graphs.Graph(torch.cuda.current_stream().cuda_stream, graph.replay, results)
 
     def peak_bytes(self, call: Callable[[], Any]) -> int:
@@ -129,6 +151,7 @@ class Torch:
         return int(torch.cuda.max_memory_allocated() - before)
 
 
-def _thinned(values: Any) -> Any:
-    flat = values.reshape(-1)
-    return flat[:: len(flat) // 100_000 * 2 + 1]
+def _sampling_steps(shape: Sequence[int]) -> list[int]:
+    """Odd steps that leave some thousands of elements."""
+    kept = round(10_000 ** (1 / len(shape)))
+    return [size // kept // 2 * 2 + 1 for size in shape]

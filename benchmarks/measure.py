@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import gc
+import multiprocessing
 import os
 import statistics
 import sys
 import time
 import timeit
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,31 +19,20 @@ import numpy as np
 import paddle_fused as pf
 from benchmarks.case import Case, Function, Operand
 from benchmarks.frameworks import Paddle, Torch, as_list, host_values, torch
+from benchmarks.results import OURS, Result, as_micros
 
 Framework = Paddle | Torch
 Timer = Callable[[], float]
 
-OURS = "ours"
-PEERS = ["Paddle", "PyTorch", "compile", "Liger", "QuACK", "cuBLASLt"]
 ROTATED_BYTES = 400_000_000  # several times a GPU's L2 cache
-
-
-@dataclass
-class Result:
-    name: str
-    seconds: dict[str, float]
-    floor: float
-    peak_bytes: dict[str, int]
-
-    def lead_over(self, peers: list[str]) -> float | None:
-        """The best time among those of the peers that ran, divided by ours."""
-        times = [self.seconds[peer] for peer in peers if peer in self.seconds]
-        return min(times) / self.seconds[OURS] if times else None
+ROTATED_TENSORS = 1000
+# Idle threads of one framework would hold up the other's.
+SPIN_SECONDS = (int(os.environ.get("KMP_BLOCKTIME", 200)) + 10) / 1000
 
 
 class Bench:
-    def __init__(self, device: str, peers: list[str], rounds: int) -> None:
-        self.on_gpu, self.rounds = device != "cpu", rounds
+    def __init__(self, device: str, peers: list[str], rounds: int, bandwidth: float) -> None:
+        self.on_gpu, self.rounds, self.bandwidth = device != "cpu", rounds, bandwidth
         self.paddle = Paddle()
         wants_torch = (
             torch and set(peers) - {"Paddle"} and (not self.on_gpu or torch.cuda.is_available())
@@ -55,8 +45,13 @@ class Bench:
         if self.torch:
             torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 
-    def run(self, case: Case, bandwidth: float) -> Result:
+    def our_call(self, case: Case) -> Callable[[], Any]:
+        inputs = self._input_sets(self.paddle, case.operands, case.incoming, case.traffic)[0]
+        return functools.partial(self._contenders(case)[0][2], *inputs)
+
+    def run(self, family: str, case: Case) -> Result:
         gc.collect()
+        gc.freeze()  # or each collection walks through the frameworks' own objects
         if self.torch and self.on_gpu:
             torch.cuda.empty_cache()  # the two allocators share one GPU
         timers: dict[str, Timer] = {}
@@ -86,16 +81,14 @@ class Bench:
         for sizes in dict.fromkeys(case.products):
             timers[str(sizes)] = self._bare_product(sizes, case.operands[0].dtype)
 
-        times: dict[str, list[float]] = {name: [] for name in timers}
-        for _ in range(self.rounds):
-            for name, timer in timers.items():
-                times[name].append(timer())
-        seconds = {name: statistics.median(values) for name, values in times.items()}
+        seconds = medians(timers, self.rounds)
         products = sum(seconds[str(sizes)] for sizes in case.products)
         return Result(
+            family,
             case.name + " +backward" * bool(case.incoming),
-            seconds,
-            max(case.traffic / bandwidth, products),
+            {name: as_micros(seconds[name]) for name in (OURS, *self.peers) if name in seconds},
+            as_micros(max(case.traffic / self.bandwidth, products)),
+            case.traffic,
             peak_bytes,
         )
 
@@ -115,37 +108,28 @@ class Bench:
             entries.append(("Paddle", self.paddle, whole(self.paddle, case.stock)))
         if self.torch and case.eager:
             entries.append(("PyTorch", self.torch, whole(self.torch, case.eager)))
+            others = dict(case.specialists)
             if self.on_gpu and case.compiles and "compile" in self.peers:
                 torch.compiler.reset()
-                entries.append(
-                    (
-                        "compile",
-                        self.torch,
-                        whole(self.torch, torch.compile(case.eager, dynamic=False)),
-                    )
-                )
+                compiled = whole(self.torch, torch.compile(case.eager, dynamic=False))
+                others.setdefault("compile", compiled)
+            else:
+                others.pop("compile", None)
             if self.on_gpu:
-                entries += [
-                    (name, self.torch, function) for name, function in case.specialists.items()
-                ]
+                entries += [(name, self.torch, function) for name, function in others.items()]
         return [entry for entry in entries if entry[0] in (OURS, *self.peers)]
 
     def _input_sets(
         self, framework: Framework, operands: list[Operand], incoming: list[Operand], traffic: int
     ) -> list[list[Any]]:
-        count = (
-            max(2 if traffic > ROTATED_BYTES // 2 else 4, min(48, ROTATED_BYTES // traffic))
-            if self.on_gpu
-            else 1
-        )
-        arrays = [(o, host_values(o, i)) for i, o in enumerate(operands + incoming)]
-        return [
-            [
-                framework.tensor(*array, bool(incoming) and i < len(operands))
-                for i, array in enumerate(arrays)
-            ]
-            for _ in range(count)
-        ]
+        count = min(48, ROTATED_BYTES // traffic, ROTATED_TENSORS // len(operands))
+        count = max(2 if traffic > ROTATED_BYTES // 2 else 4, count) if self.on_gpu else 1
+        copies = []
+        for i, operand in enumerate(operands + incoming):
+            stored = framework.upload(host_values(operand, i))
+            wants_grad = bool(incoming) and i < len(operands)
+            copies.append([framework.copy(operand, stored, wants_grad) for _ in range(count)])
+        return [list(inputs) for inputs in zip(*copies, strict=True)]
 
     def _bare_product(self, sizes: tuple[int, int, int], dtype: str) -> Timer:
         m, k, n = sizes
@@ -168,15 +152,26 @@ class Bench:
         if self.on_gpu:
             graph = framework.capture(calls)
             return lambda: (sets, graph.seconds() / len(sets))[1]
-        return _host_timer(functools.partial(function, *sets[0]))
+        return host_timer(functools.partial(function, *sets[0]))
 
 
-def _host_timer(call: Callable[[], Any]) -> Timer:
+def medians(timers: dict[str, Timer], rounds: int) -> dict[str, float]:
+    turns = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in timers}
+
+
+def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def host_timer(call: Callable[[], Any]) -> Timer:
+    call()
     repeats = max(1, min(2000, int(0.02 / timeit.timeit(call, number=1))))
 
     def timer() -> float:
         if int(os.environ["OMP_NUM_THREADS"]) > 1:
-            time.sleep(0.25)  # the other framework's threads spin this long
+            time.sleep(SPIN_SECONDS)
         call()
         return timeit.timeit(call, number=repeats) / repeats
 

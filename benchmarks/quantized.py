@@ -36,19 +36,42 @@ def _int8_rows(x: Any) -> tuple[Any, Any]:
     return (x / scale).round().to(torch.int8), scale
 
 
-def _int8_peers() -> dict[str, Function]:
-    """The library route: PyTorch's int8 product between a quantising pass and a scaling one."""
-    weight_rows = functools.cache(_int8_rows)
+def _fp8_rows(x: Any) -> tuple[Any, Any]:
+    scale = x.abs().amax(-1, keepdim=True).float() / 448
+    return (x / scale).to(torch.float8_e4m3fn), scale
 
-    def linear(x: Any, weight: Any, weight_scale: Any) -> Any:
-        codes, scale = _int8_rows(x)
-        return (torch._int_mm(codes, weight.t()) * scale * weight_scale.t()).to(x.dtype)
 
-    compiled = functools.cache(lambda: torch.compile(linear, dynamic=False))
-    return {
-        "cuBLASLt": lambda x, weight: linear(x, *weight_rows(weight)),
-        "compile": lambda x, weight: compiled()(x, *weight_rows(weight)),
-    }
+def _padded(x: Any, rows: int) -> Any:
+    """PyTorch's 8-bit products take multiples of 16, and for int8 more than 16 rows."""
+    widths = (0, -x.shape[1] % 16, 0, max(rows - x.shape[0], 0))
+    return torch.nn.functional.pad(x, widths, value=0) if any(widths) else x
+
+
+def _unfused_layer(mode: str, n: int, x: Any, weight: Any, weight_scale: Any) -> Any:
+    if mode == "int8_weight":
+        return torch.nn.functional.linear(x, weight.to(x.dtype)) * weight_scale.t().to(x.dtype)
+    if mode == "fp8":
+        codes, scale = _fp8_rows(_padded(x, 0))
+        out = torch._scaled_mm(codes, weight.t(), scale, weight_scale.t(), out_dtype=torch.bfloat16)
+    else:
+        codes, scale = _int8_rows(_padded(x, 17))
+        out = torch._int_mm(codes, weight.t()) * scale * weight_scale.t()
+    return out[: len(x), :n].to(x.dtype)
+
+
+def _peer_layer(mode: str, compiles: bool = False) -> Function:
+    """The same layer in PyTorch's own operators."""
+
+    @functools.cache
+    def codes(weight: Any) -> Any:
+        if mode != "int8_weight":
+            weight = _padded(weight, len(weight) + -len(weight) % 16)
+        return (_fp8_rows if mode == "fp8" else _int8_rows)(weight)
+
+    layer = functools.cache(
+        lambda: torch.compile(_unfused_layer, dynamic=False) if compiles else _unfused_layer
+    )
+    return lambda x, weight: layer()(mode, len(weight), x, *codes(weight))
 
 
 def int8_product(sizes: Sizes, out_dtype: str) -> Case:
@@ -73,12 +96,7 @@ def int8_product(sizes: Sizes, out_dtype: str) -> Case:
 def fp8_product(sizes: Sizes) -> Case:
     m, k, n = sizes
     ours = functools.cache(lambda x: pf.quantize(x, "float8_e4m3fn"))
-
-    @functools.cache
-    def theirs(x: Any) -> tuple[Any, Any]:
-        scale = x.abs().amax(-1, keepdim=True).float() / 448
-        return (x / scale).to(torch.float8_e4m3fn), scale
-
+    theirs = functools.cache(_fp8_rows)
     return Case(
         name=f"fp8 product {m}x{k}x{n} to bfloat16",
         operands=[Operand((rows, k), "bfloat16") for rows in (m, n)],
@@ -106,25 +124,30 @@ def quantize(x: Operand) -> Case:
 
 
 def case(mode: str, sizes: Sizes, dtype: str) -> Case:
-    """Paddle and PyTorch run the float layers that quantisation replaces."""
+    """The peers on the CPU, and "float" on a GPU, are the float layers that it replaces."""
     m, k, n = sizes
 
-    @functools.cache
-    def layer(weight: Any) -> pf.QuantLinear:
-        linear = pf.FusedLinear(1, 1, bias_attr=False, transpose_weight=True)
+    def float_layer(weight: Any) -> paddle.nn.Linear:
+        linear = paddle.nn.Linear(1, 1, bias_attr=False)
         del linear.weight
         linear.weight = weight
-        return pf.QuantLinear.from_linear(linear, mode)
+        return linear
+
+    ours = functools.cache(lambda weight: pf.QuantLinear.from_linear(float_layer(weight.t()), mode))
+    stock = functools.cache(lambda weight: float_layer(weight.t().contiguous()))
+    unfused = _peer_layer(mode)
+
+    def in_floats(x: Any, weight: Any) -> Any:
+        return torch.nn.functional.linear(x, weight)
 
     x, out = Operand((m, k), dtype), Operand((m, n), dtype)
     return Case(
         name=f"QuantLinear {mode} {m}x{k}x{n} {dtype}",
         operands=[x, Operand((n, k), dtype, k**-0.5)],
-        ours=lambda x, weight: layer(weight)(x),
-        stock=functools.partial(paddle.matmul, transpose_y=True),
-        eager=lambda x, weight: torch.nn.functional.linear(x, weight),
+        ours=lambda x, weight: ours(weight)(x),
+        stock=lambda x, weight: stock(weight)(x),
+        eager=lambda x, weight: (unfused if x.is_cuda else in_floats)(x, weight),
         traffic=x.bytes + k * n + out.bytes,
-        specialists=_int8_peers() if mode == "int8" and m > 16 else {},
-        compiles=False,
+        specialists={"float": in_floats, "compile": _peer_layer(mode, compiles=True)},
         error=0.05 if mode == "fp8" else 0.02,
     )

@@ -1,20 +1,19 @@
-"""Seeded cases that nobody tuned to, and a summary of where they lose."""
+"""Seeded cases that nobody tuned to."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 import random
-import statistics
 from collections.abc import Callable, Iterator
 
 from benchmarks import elementwise, linear, mlp, norm, partial_sum, quantized
 from benchmarks.case import Case, Operand
-from benchmarks.measure import Result
 
 MODEL_WIDTHS = [312, 768, 1024, 1280, 2048, 3584, 4096, 5120, 7168, 11008, 50257]
 MOST_ROWS, WIDTHS, LIST_LENGTHS = 1_000_000, (8, 65536), (2, 1000)
-COMPILED_SHARE = 0.1  # torch.compile takes seconds for each shape
+# These take seconds for each shape, so they get a sample of the cases.
+COMPILING_PEERS, COMPILED_SHARE = {"compile", "Liger", "QuACK"}, 0.05
 
 
 class Draws(random.Random):
@@ -103,6 +102,11 @@ def _misaligned(case: Case) -> Case:
     return dataclasses.replace(case, name=f"{case.name} misaligned", operands=[moved, *others])
 
 
+def _without_compiling(case: Case) -> Case:
+    peers = {name: peer for name, peer in case.specialists.items() if name not in COMPILING_PEERS}
+    return dataclasses.replace(case, compiles=False, specialists=peers)
+
+
 def cases(count: int, seed: int, on_gpu: bool) -> Iterator[tuple[str, Case]]:
     """`count` cases of each family, in turns. A larger count starts with the same ones."""
     draws = Draws(seed)
@@ -111,24 +115,4 @@ def cases(count: int, seed: int, on_gpu: bool) -> Iterator[tuple[str, Case]]:
         for family, draw in FAMILIES.items():
             case = draw(draws, draws.choice(draws.types), draws.chance(0.5))
             case = _misaligned(case) if draws.chance(0.1) else case
-            compiles = draws.chance(COMPILED_SHARE) and case.compiles
-            yield family, dataclasses.replace(case, compiles=compiles)
-
-
-def summary(results: dict[str, list[Result]], peers: list[str]) -> str:
-    """A table of each family's geometric mean against each peer."""
-
-    def mean_ratio(family: list[Result], peer: str) -> str:
-        ratios = [ratio for result in family if (ratio := result.lead_over([peer]))]
-        return f"{statistics.geometric_mean(ratios):.2f}x" if ratios else ""
-
-    lines = [
-        ["Family", "Cases", *peers, "Over 5% behind a peer"],
-        ["---", *["--:"] * (len(peers) + 2)],
-    ]
-    for name, family in results.items():
-        behind = sum((result.lead_over(peers) or 1) < 1 / 1.05 for result in family)
-        lines.append(
-            [name, str(len(family)), *(mean_ratio(family, peer) for peer in peers), str(behind)]
-        )
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+            yield family, case if draws.chance(COMPILED_SHARE) else _without_compiling(case)

@@ -1,0 +1,66 @@
+"""Writes the stored results into docs/performance.md, and draws the README's chart from them.
+
+A comment such as `<!-- cases gpu ^linear -->` names a function of tables.py, a file of results and
+a pattern. The table below it is replaced; `<!-- machine gpu -->` gets a line on the machine.
+"""
+
+from __future__ import annotations
+
+import random
+import re
+import statistics
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks import tables
+from benchmarks.results import load
+
+RESULTS = Path(__file__).parent / "results"
+DOCS = Path(__file__).parents[1] / "docs"
+PANELS = [
+    ("sweep-gpu", "PyTorch", "H100, against PyTorch eager"),
+    ("sweep-cpu", "Paddle", "CPU, one thread, against Paddle"),
+]
+
+
+def filled(page: str) -> str:
+    def fill(match: re.Match[str]) -> str:
+        comment, kind, name, pattern = match.groups()
+        machine, results = load(RESULTS / f"{name}.jsonl")
+        chosen = [result for result in results if re.search(pattern, result.name)]
+        return f"{comment}\n{machine if kind == 'machine' else getattr(tables, kind)(chosen)}\n"
+
+    return re.sub(r"(<!-- (\w+) (\S+) ?(.*) -->)\n(?:.+\n)*", fill, page)
+
+
+def chart() -> Figure:
+    figure = Figure((10, 3.6), layout="constrained")
+    scatter = random.Random(0)
+    for axes, (name, peer, title) in zip(figure.subplots(1, 2, sharey=True), PANELS, strict=True):
+        families = tables.by_family(load(RESULTS / f"{name}.jsonl")[1])
+        for row, family in enumerate(families.values()):
+            leads = tables.leads(family, peer)
+            heights = [row + scatter.uniform(-0.22, 0.22) for _ in leads]
+            colours = ["#2a78c8" if lead >= 1 else "#d9662b" for lead in leads]
+            axes.scatter(leads, heights, 7, colours, alpha=0.5, linewidths=0)
+            mean = statistics.geometric_mean(leads)
+            axes.vlines(mean, row - 0.3, row + 0.3, "black")
+            axes.text(1.01, row, f"{mean:.1f}x", va="center", transform=axes.get_yaxis_transform())
+        axes.axvline(1, color="grey", linewidth=0.8)
+        axes.set(title=title, xscale="log", ylim=(len(families) - 0.5, -0.5))
+        axes.set_yticks(range(len(families)), families)
+        axes.xaxis.set_major_formatter("{x:g}x")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel(
+        "Speed-up on random shapes. A dot is a case, orange where we lose; "
+        "the bar and the figure give the geometric mean.",
+        fontsize="medium",
+    )
+    return figure
+
+
+if __name__ == "__main__":
+    page = DOCS / "performance.md"
+    page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
+    chart().savefig(DOCS / "speed.png", dpi=130)
