@@ -89,6 +89,14 @@ def test_products_of_several_tiles(shape, dtype, transposes):
     check(*shape, dtype, "gelu_tanh", transposes=transposes)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("shape", [(300, 264, 520), (300, 263, 521), (20, 5000, 24), (150, 77, 72)])
+def test_sizes_between_few_rows_and_many_tiles(shape, dtype, activation):
+    check(*shape, dtype, activation)
+
+
 @pytest.mark.parametrize("shape", [(70000, 3, 5), (3, 70000, 5), (3, 5, 70000)])
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_one_long_axis(shape, dtype):

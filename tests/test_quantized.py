@@ -121,6 +121,10 @@ def test_rows_of_zeros_and_of_tiny_values(code):
         (37, 1100, 801),
         (50, 4112, 70),
         (2, 16400, 9),
+        pytest.param(700, 1100, 1001, marks=pytest.mark.cuda),
+        pytest.param(1500, 70, 2504, marks=pytest.mark.cuda),
+        pytest.param(250, 9000, 608, marks=pytest.mark.cuda),
+        pytest.param(250, 9000, 601, marks=pytest.mark.cuda),
     ],
 )
 @pytest.mark.parametrize(
@@ -151,7 +155,11 @@ def test_scaled_matmul(codes, m, k, n, dtype, activation, rng):
 
 @pytest.mark.parametrize("code", CODES[:2])
 @pytest.mark.parametrize(
-    "sizes", [(140, 48, 264), pytest.param((520, 1056, 3000), marks=pytest.mark.cuda)]
+    "sizes",
+    [
+        (140, 48, 264),
+        *(pytest.param(s, marks=pytest.mark.cuda) for s in [(520, 1056, 3000), (1500, 48, 1000)]),
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
@@ -200,12 +208,18 @@ def assert_layer_output(out, expected, dtype, mode, device):
     [
         ((1,), 40, 19),
         ((3,), 2064, 45),
+        ((1,), 1001, 20),
+        ((15,), 500, 7),
         ((20,), 128, 64),
         ((2, 35), 128, 64),
         ((12,), 1001, 4100),
         ((2,), 16390, 9),
         ((40,), 1001, 77),
         ((0,), 8, 8),
+        ((1030,), 20, 6),
+        pytest.param((170,), 4104, 2312, marks=pytest.mark.cuda),
+        pytest.param((300,), 3001, 2001, marks=pytest.mark.cuda),
+        pytest.param((1300,), 520, 2000, marks=pytest.mark.cuda),
     ],
 )
 def test_values_and_gradients_of_the_layer(mode, dtype, rows, k, n, rng, device):
@@ -236,6 +250,17 @@ def test_a_layer_with_an_activation(mode, rows, rng):
     assert_close(out, y, "bfloat16", scale=2)
     assert_close(given_x.grad, dy * slope @ weight.T, "bfloat16", scale=2)
     np.testing.assert_allclose(values_of(layer.bias.grad), (dy * slope).sum(0), atol=0.1)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+def test_each_activation_after_large_int8_weights(dtype, activation, rng):
+    layer, _, expected = quantised_layer(rng, "int8_weight", 2048, 3000, activation)
+    x = draw(rng, (260, 2048), dtype)
+    out = layer(tensor(x, dtype))
+    assert_close(out, reference.activate(expected(x), activation)[0], dtype, scale=2)
+    assert_equal(layer(tensor(x, dtype)), values_of(out))
 
 
 @every_mode
@@ -359,10 +384,10 @@ def test_amp_decorate_casts_only_the_bias(mode, rng):
 
 
 @pytest.mark.skipif(IS_PADDLE_2, reason="this Paddle has no FP8")
-@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize("rows", [1, 2, 9])
 @pytest.mark.usefixtures("on_cpu")
 def test_every_e4m3_code_as_a_weight(rows):
-    weights, ones = np.zeros((256, 64), np.uint8), np.ones((rows, 64), ml_dtypes.float8_e4m3fn)
+    weights, ones = np.zeros((256, 256), np.uint8), np.ones((rows, 256), ml_dtypes.float8_e4m3fn)
     weights[:, 5] = np.arange(256)
     weights = weights.view(ones.dtype)
     out = pf.scaled_matmul(to_paddle(ones), to_paddle(weights), 1, 1)

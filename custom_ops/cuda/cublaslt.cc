@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cuda/memo.h"
+#include "cuda/padding.h"
 #include "cuda/runtime.h"
 
 namespace pf::cuda {
@@ -43,10 +44,7 @@ cudaDataType_t cuda_type(DType dtype) {
 }
 
 // The library's heuristic asks for no more than 256, but its kernels care only up to 16.
-uint32_t alignment_of(const void* data) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(data) | kVectorBytes;
-  return address & -address;
-}
+uint32_t alignment_of(void* data) { return row_alignment({{data, DType::UInt8}}); }
 
 cublasLtEpilogue_t epilogue_of(const Product& p) {
   if (p.activation == Activation::None)

@@ -6,13 +6,12 @@ namespace pf::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kPacksPerThread = 2;
 
 struct Params : Epilogue {
   PackGrid grid;
 };
 
-template <typename T>
+template <typename T, int kPacksPerThread>
 __global__ void __launch_bounds__(kThreads) epilogue_kernel(const __grid_constant__ Params p) {
   using Acc = Accumulator<T>;
   constexpr int kCount = kPerVector<T>;
@@ -58,8 +57,11 @@ void run_epilogue(Context& context, const Epilogue& e) {
   dispatch_float(e.out.dtype, [&](auto zero) {
     using T = decltype(zero);
     const Params params{e, PackGrid::over<T>(e.out.rows, e.out.cols, e.out.pitch)};
-    launch(context, epilogue_kernel<T>, {params.grid.blocks(kThreads * kPacksPerThread), kThreads},
-           params);
+    // A small pass takes as long as one thread does.
+    if (params.grid.blocks(kThreads) <= 4 * device_of(context).multiprocessors)
+      return launch(context, epilogue_kernel<T, 1>, {params.grid.blocks(kThreads), kThreads},
+                    params);
+    launch(context, epilogue_kernel<T, 2>, {params.grid.blocks(2 * kThreads), kThreads}, params);
   });
 }
 

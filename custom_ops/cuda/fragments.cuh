@@ -23,9 +23,23 @@ PF_DEVICE void multiply_add(SumOf<A>* sums, const uint32_t* upper, const uint32_
 #endif
 }
 
-// FP8 is multiplied as float16, whose sums are as precise as float32's.
+// FP8 is multiplied as float16, whose sums are as precise as float32's. A float32 is the exact sum
+// of three bfloat16 parts.
 template <typename A>
-using Multiplied = std::conditional_t<kIsFloat8<A>, Float16, A>;
+using Multiplied = std::conditional_t<kIsFloat8<A>, Float16,
+                                      std::conditional_t<std::is_same_v<A, float>, BFloat16, A>>;
+template <typename A>
+inline constexpr int kParts = std::is_same_v<A, float> ? 3 : 1;
+
+// Leaves what fragment_of has not taken.
+template <int N>
+PF_DEVICE void drop_first_part(Pack<float, N>& pack) {
+#pragma unroll
+  for (uint32_t& word : pack.words) {
+    const float whole = __uint_as_float(word), part = __uint_as_float(word & 0xffff0000u);
+    word = whole == part ? 0 : __float_as_uint(whole - part);
+  }
+}
 
 // Values of type From as the tensor cores take them.
 template <typename A, typename From, int N>
@@ -39,7 +53,9 @@ PF_DEVICE Pack<Multiplied<A>, N> fragment_of(const Pack<From, N>& pack) {
       if constexpr (kIsFloat8<From>) {
         fragment.words[i] = bit_cast<uint32_t>(
             __nv_cvt_fp8x2_to_halfraw2(pack.words[i / 2] >> i % 2 * 16, __NV_E4M3));
-      } else if constexpr (std::is_same_v<A, BFloat16>) {
+      } else if constexpr (std::is_same_v<From, float>) {
+        fragment.words[i] = __byte_perm(pack.words[2 * i], pack.words[2 * i + 1], 0x7632);
+      } else if constexpr (std::is_same_v<Multiplied<A>, BFloat16>) {
         fragment.words[i] = __byte_perm(__float_as_uint(code_value(pack, 2 * i)),
                                         __float_as_uint(code_value(pack, 2 * i + 1)), 0x7632);
       } else {

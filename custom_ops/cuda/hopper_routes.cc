@@ -22,7 +22,7 @@ namespace {
 using namespace hopper;
 
 bool fits(const Context& context, const Product& p) {
-  return takes_hopper_routes(context) && p.a.dtype == p.b.dtype && !p.a.transposed &&
+  return takes_hopper_routes(context) && !p.a.transposed &&
          std::max({p.m(), p.k(), p.n()}) < 1 << 30;
 }
 
@@ -45,8 +45,19 @@ bool suits_halves(const Context& context, const Product& p) {
   return p.m() * p.n() >= 0.7 * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
 }
 
+// The kernel is slow to start, and for many rows a pass that expands the weights costs less.
+bool suits_mixed(const Product& p) {
+  const double weights = 1.0 * p.k() * p.n();
+  return is_half(p.a.dtype) && p.m() > 32 && p.m() <= 1024 && weights >= 6e6 &&
+         p.m() * weights >= 1.5e9;
+}
+
 Kernel* kernel_for(const Context& context, const Product& p) {
   constexpr int64_t kShallow = 1024;
+  if (p.a.dtype != p.b.dtype) {
+    if (!suits_mixed(p)) return nullptr;
+    return p.a.dtype == DType::Float16 ? float16_by_int8 : bfloat16_by_int8;
+  }
   if (p.a.dtype == DType::Int8) {
     if (!is_half(p.out.dtype)) return int8_to_words;
     // The shallow kernel's tiles are half the size, so that twice as many multiprocessors work.
@@ -71,18 +82,21 @@ GradKernel* grad_kernel_for(const ProductGrad& p) {
 
 }  // namespace
 
-bool multiply_on_hopper(Context& context, const Product& product) {
-  Kernel* const kernel = fits(context, product) ? kernel_for(context, product) : nullptr;
-  if (!kernel) return false;
+bool suits_hopper(const Context& context, const Product& p) {
+  return fits(context, p) && kernel_for(context, p);
+}
+
+void multiply_on_hopper(Context& context, const Product& product) {
+  Kernel* const kernel = kernel_for(context, product);
   Product p = product;
   const int64_t m = p.m(), n = p.n();
   if (p.is_scaled()) {
-    const int64_t k = round_up(std::max<int64_t>(p.k(), 1), kVectorBytes);
+    const int64_t k = round_up(std::max<int64_t>(p.k(), 1), kVectorBytes / size_of(p.a.dtype));
     p.a = padded(context, p.a, m, k, p.a.dtype), p.b = padded(context, p.b, k, n, p.b.dtype);
     if (p.bias.data && p.bias.dtype != DType::Float32)
       p.bias = padded(context, {p.bias, 1, n, n}, 1, n, DType::Float32);
   }
-  if (has_whole_vectors(n, p.out.dtype)) return kernel(context, p, n), true;
+  if (has_whole_vectors(n, p.out.dtype)) return kernel(context, p, n);
 
   const Matrix out = aligned_matrix(context, m, n, p.out.dtype);
   p.out = out;
@@ -91,7 +105,6 @@ bool multiply_on_hopper(Context& context, const Product& product) {
   copy_matrix(context, out, {product.out, m, n, n});
   if (p.preactivation.data)
     copy_matrix(context, {p.preactivation, m, n, out.pitch}, {product.preactivation, m, n, n});
-  return true;
 }
 
 std::optional<Matrix> product_activation_grad(Context& context, const ProductGrad& p) {
@@ -112,7 +125,8 @@ std::optional<Matrix> product_activation_grad(Context& context, const ProductGra
   return dz;
 }
 #else
-bool multiply_on_hopper(Context&, const Product&) { return false; }
+bool suits_hopper(const Context&, const Product&) { return false; }
+void multiply_on_hopper(Context&, const Product&) {}
 std::optional<Matrix> product_activation_grad(Context&, const ProductGrad&) { return {}; }
 #endif
 

@@ -10,7 +10,8 @@ namespace pf::cuda {
 // tested.
 bool takes_hopper_routes(const Context& context);
 
-// Does nothing, and returns false, where another route is better or this one is not built.
-[[nodiscard]] bool multiply_on_hopper(Context& context, const Product& product);
+// False where another route is better, or this one is not built.
+bool suits_hopper(const Context& context, const Product& product);
+void multiply_on_hopper(Context& context, const Product& product);
 
 }  // namespace pf::cuda

@@ -6,9 +6,13 @@
 
 namespace pf::cuda {
 
-bool has_aligned_rows(const Matrix& matrix) {
-  return is_aligned(matrix.data) && matrix.pitch * size_of(matrix.dtype) % kVectorBytes == 0;
+int row_alignment(const Matrix& matrix) {
+  const uintptr_t starts = reinterpret_cast<uintptr_t>(matrix.data) |
+                           matrix.pitch * size_of(matrix.dtype) | kVectorBytes;
+  return starts & -starts;
 }
+
+bool has_aligned_rows(const Matrix& matrix) { return row_alignment(matrix) == kVectorBytes; }
 
 Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype) {
   // Long rows start on cache lines, which the tensor cores' copy engine reads faster.

@@ -6,6 +6,8 @@
 
 namespace pf::cuda {
 
+// In bytes, up to a vector's.
+int row_alignment(const Matrix& matrix);
 bool has_aligned_rows(const Matrix& matrix);
 
 // Uninitialised scratch with aligned rows.

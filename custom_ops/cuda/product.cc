@@ -13,12 +13,19 @@ namespace pf::cuda {
 namespace {
 
 // Unless each row is a whole number of aligned vectors, the library falls back to kernels that are
-// several times slower. Padding pays once there is enough arithmetic for each element it moves.
+// the slower the less aligned the rows are. Padding pays given enough arithmetic for each element
+// that it moves.
 bool worth_padding(const Context& context, const Product& p) {
+  constexpr double kLaunch = 1 << 19;  // as elements moved
   const DType dtype = p.out.dtype;
   if (!is_half(dtype) && !(dtype == DType::Float32 && context.allows_tf32())) return false;
-  const double m = p.m(), n = p.n(), k = p.k();
-  return m * n * k >= 24 * (m * k + k * n + m * n) && m * n * k >= 1 << 27;
+  double moved = 0;
+  int alignment = kVectorBytes;
+  for (const Matrix& matrix : {p.a, p.b, Matrix{p.out, p.m(), p.n(), p.n()}}) {
+    if (!has_aligned_rows(matrix)) moved += matrix.rows * matrix.cols + kLaunch;
+    alignment = std::min(alignment, row_alignment(matrix));
+  }
+  return moved > 0 && 1.0 * p.m() * p.n() * p.k() >= 32 * alignment * moved;
 }
 
 void pad_operands(Context& context, Product& p) {
@@ -36,6 +43,32 @@ bool library_applies_activation(const Product& p) {
   if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
   return (p.activation == Activation::None || p.activation == Activation::Relu) &&
          !p.preactivation.data;
+}
+
+// What the other routes cost, as the arithmetic that the streaming kernel does in that time. The
+// figures are fitted to the times of random shapes on an H100.
+struct StreamLimits {
+  int rows;             // for their passes over the weights
+  double launches;      // in multiply-adds
+  int64_t longest_sum;  // beyond which the library wins on narrow weights, by splitting the sums
+};
+
+StreamLimits stream_limits(const Product& p) {
+  if (!p.is_scaled())
+    return {p.b.transposed ? 8 : 4, library_applies_activation(p) ? 0x1p23 : 0x1p25, 4096};
+  if (p.a.dtype == DType::Float32) return {96, 0x1p27, 8192};
+  const int copies = p.n() * size_of(p.out.dtype) % kVectorBytes ? 4 : 1;
+  if (p.a.dtype == DType::Int8) return {32, copies * 0x1p28, INT64_MAX};
+  return is_half(p.a.dtype) ? StreamLimits{96, copies * 0x1p26, 8192}
+                            : StreamLimits{16, copies * 0x1p27, 16384};
+}
+
+bool suits_streaming(const Context& context, const Product& p) {
+  constexpr int kResultCost = 256;  // in multiply-adds
+  const auto [rows, launches, longest_sum] = stream_limits(p);
+  const double m = p.m(), n = p.n(), k = p.k();
+  return m * n * (k + kResultCost) <= rows * k * n + launches &&
+         (k <= longest_sum || n >= (p.is_scaled() ? 512 : 2048)) && can_stream_weights(context, p);
 }
 
 // Only the library's bare sums split the inner axis among blocks, and for int8 not at any width.
@@ -68,8 +101,9 @@ void multiply_floats(Context& context, const Product& product) {
   Matrix& z = rest.from = in_place ? out : aligned_matrix(context, p.m(), p.n(), out.dtype);
   if (in_place && p.preactivation.data) z.data = p.preactivation.data;
 
-  // The library's epilogues are slow on unaligned rows.
-  const bool fusible = has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z);
+  // The library's GELU is slow on unaligned rows.
+  const bool fusible = (has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z)) ||
+                       p.activation == Activation::None || p.activation == Activation::Relu;
   if (fusible && in_place && library_applies_activation(p) &&
       cublaslt_multiply(context, p, out.pitch))
     return;
@@ -87,12 +121,17 @@ void multiply_floats(Context& context, const Product& product) {
 
 }  // namespace
 
-bool takes_float_rows(Context& context, const Product& p) { return can_stream_weights(context, p); }
+bool takes_float_rows(Context& context, const Product& p) {
+  return suits_streaming(context, p) || suits_hopper(context, p);
+}
 
 void multiply(Context& context, const Product& p) {
-  if (can_stream_weights(context, p)) return stream_weights(context, p);
+  if (p.is_scaled() && is_half(p.a.dtype) && suits_hopper(context, p))
+    return multiply_on_hopper(context, p);
+  if (suits_streaming(context, p)) return stream_weights(context, p);
   if (p.is_scaled() && has_few_long_sums(context, p)) return multiply_scaled(context, p);
-  if (multiply_fp8_in_library(context, p) || multiply_on_hopper(context, p)) return;
+  if (multiply_fp8_in_library(context, p)) return;
+  if (suits_hopper(context, p)) return multiply_on_hopper(context, p);
   p.is_scaled() ? multiply_scaled(context, p) : multiply_floats(context, p);
 }
 

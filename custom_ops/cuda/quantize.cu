@@ -38,7 +38,6 @@ __global__ void __launch_bounds__(kMostThreads)
     }
   };
 
-  admit_next_kernel();
   await_previous_kernel();
   LargestSizes<T> sizes;
   int64_t first = threadIdx.x * N;

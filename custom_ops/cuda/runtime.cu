@@ -88,7 +88,8 @@ Device device_of(const Context& context) {
 
 void launch_untyped(Context& context, const void* kernel, const Launch& shape, const void* params) {
   Config config(context, kernel, shape);
-  if (device_of(context).runs_hopper_code()) {
+  // Clusters that start early take whatever room is free, and then fewer of them fit.
+  if (device_of(context).runs_hopper_code() && shape.cluster == 1) {
     config.add(cudaLaunchAttributeProgrammaticStreamSerialization)
         .programmaticStreamSerializationAllowed = 1;
   }

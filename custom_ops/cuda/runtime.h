@@ -52,16 +52,11 @@ inline bool is_aligned(const void* data) {
 Buffer aligned(Context& context, Buffer buffer, int64_t count);
 
 #ifdef __CUDACC__
-// From Hopper on, a kernel is set up while the previous one drains, and waits for it here.
+// From Hopper on, a kernel is set up while the previous one runs, and here waits for its end. It
+// also lets the next one be set up.
 __device__ __forceinline__ void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-// Lets the next kernel be set up from now on. It still waits for this one to end.
-__device__ __forceinline__ void admit_next_kernel() {
-#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }

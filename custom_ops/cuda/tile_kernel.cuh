@@ -25,12 +25,12 @@ class TileThread {
     const uint32_t end = tile + min(p.steps - skipped, p.steps_per_part);
     if (Cursor::is_staged(p, kX)) stages_[kX].prepare(p, kX);
     if (Cursor::is_staged(p, kY)) stages_[kY].prepare(p, kY);
-    await_previous_kernel();
-    uniforms_[kX] = uniform(kX), uniforms_[kY] = uniform(kY);
 
     do {
       const uint32_t steps = min(min(cursor_.locate(p, tile), end - tile), +Room<N>::kMostSteps);
       tile += steps;
+      await_previous_kernel();
+      uniforms_[kX] = uniform(kX), uniforms_[kY] = uniform(kY);
       // The plain loop is short, so each formula gets its own. Others choose at every step.
       if constexpr (kPlain) {
         binary::dispatch<T>(

@@ -2,11 +2,14 @@
 
 #include <utility>
 
+
+
 namespace pf::cuda {
 namespace {
 
 constexpr int kLineBytes = 128;
 constexpr int kWarpBits = 5;
+constexpr int kLongestCrossedRow = 128; // whose cache lines the first-level cache keeps for the next rows
 constexpr int kMostSteps = 6;  // of a block that sums nothing
 
 int ceil_log2(int64_t n) { return __builtin_ctzll(next_power_of_two(n)); }
@@ -229,16 +232,21 @@ TilePlan plan_unfolded(const Elementwise& p, const Device& device, bool will_fol
   return t;
 }
 
-// Rows that leave packs half empty are joined. Inputs that then jump between rows are folded.
+// Rows that are no whole number of packs are joined. Inputs that then jump between rows are folded:
+// read one element at a time, which suits short rows and what stays in cache.
 bool wants_folding(const Elementwise& p) {
   const Axis &row = p.plan.axes[0], &rows = p.plan.axes[1];
   const int64_t row_bytes = row.extent * size_of(pack_type(p));
   const auto is_foldable = [&](Slot slot) {
-    return continues(row, rows, slot) || p.operands[slot].dtype == pack_type(p);
+    if (p.plan.crossing_axis(slot) && row.extent >= kLongestCrossedRow)
+      return false;
+    const bool is_broadcast = row.strides[slot] == 0 || rows.strides[slot] == 0;
+    return continues(row, rows, slot) ||
+           (p.operands[slot].dtype == pack_type(p) && (is_broadcast || row_bytes < 8 * kLineBytes));
   };
   return !p.is_backward() && p.plan.rank > 1 && continues(row, rows, kOut) &&
-         row_bytes < kLineBytes && row_bytes % kVectorBytes != 0 &&
-         row.extent * rows.extent < INT32_MAX && is_foldable(kX) && is_foldable(kY);
+         row_bytes % kVectorBytes != 0 && row.extent * rows.extent < INT32_MAX && is_foldable(kX) &&
+         is_foldable(kY);
 }
 
 TilePlan plan_folded(const Elementwise& p, const Device& device) {

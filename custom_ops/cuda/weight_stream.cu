@@ -1,5 +1,5 @@
-// Each block takes a strip of the weights, and copies it through shared memory in stages. The
-// weights are the tall operand of the tensor cores' 16 x 8 product.
+// Each block takes a strip of the weights and a band of the rows, and copies them through shared
+// memory in stages. The weights are the tall operand of the tensor cores' 16 x 8 product.
 #include <cuda_pipeline.h>
 
 #include "cuda/column_terms.cuh"
@@ -12,9 +12,8 @@
 namespace pf::cuda {
 namespace {
 
-// Beyond these, the tensor cores' large tiles do better.
-constexpr int most_rows(int weight_bytes, bool transposed) {
-  return transposed ? 32 / weight_bytes : 8;
+constexpr int band_rows(int input_bytes, int weight_bytes, bool transposed) {
+  return !transposed ? 8 : weight_bytes == 1 && input_bytes <= 2 ? 32 : 16;
 }
 
 constexpr int kTileColumns = 16, kTileBytes = 128;  // of each column: a warp's share of a stage
@@ -23,7 +22,7 @@ constexpr int kStages = 4;
 
 // A block has `tiles` warps side by side, times `splits` along the inner axis.
 struct Params : Product {
-  int tiles, splits, steps, stage_bytes;
+  int bands, tiles, splits, steps, stage_bytes;
   Panel weights, inputs;
 };
 
@@ -33,6 +32,8 @@ PF_DEVICE void add_tile(const Params& p, const char* stage, int tile, int split,
                         SumOf<A> (&sums)[kGroups][4]) {
   constexpr int kRun = 4 / sizeof(W), kDepth = kTileBytes / sizeof(W);
   const int lane = threadIdx.x % kWarp;
+  // The tensor cores truncate as they add, which over a long sum would show in a float32 result.
+  SumOf<A> parts[kGroups][kParts<A>][4] = {};
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const uint4 words = load_blocks<!kTransposed>(
@@ -51,11 +52,23 @@ PF_DEVICE void add_tile(const Params& p, const char* stage, int tile, int split,
 #pragma unroll
     for (int g = 0; g < kGroups; ++g) {
       const Pack<A, kRun> both[] = {input_run(g, 0), input_run(g, 1)};
-      const auto rows = fragment_of<A>(bit_cast<Pack<A, 2 * kRun>>(both));
+      auto values = bit_cast<Pack<A, 2 * kRun>>(both);
 #pragma unroll
-      for (int word = 0; word < sizeof upper / 4; word += 2)
-        multiply_add<Multiplied<A>>(sums[g], upper.words + word, lower.words + word,
-                                    rows.words + word);
+      for (int part = 0; part < kParts<A>; ++part) {
+        const auto rows = fragment_of<A>(values);
+#pragma unroll
+        for (int word = 0; word < sizeof upper / 4; word += 2)
+          multiply_add<Multiplied<A>>(kParts<A> > 1 ? parts[g][part] : sums[g], upper.words + word,
+                                      lower.words + word, rows.words + word);
+        if constexpr (kParts<A> > 1) drop_first_part(values);
+      }
+    }
+  }
+  if constexpr (kParts<A> > 1) {
+#pragma unroll
+    for (int i = 0; i < 4 * kGroups; ++i) {
+      const auto& [high, middle, low] = parts[i / 4];
+      sums[i / 4][i % 4] += high[i % 4] + (middle[i % 4] + low[i % 4]);
     }
   }
 }
@@ -86,13 +99,15 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   };
   const int columns = p.tiles * kTileColumns, tile = threadIdx.x / kWarp % p.tiles,
             split = threadIdx.x / kWarp / p.tiles;
-  const int64_t first_col = int64_t{blockIdx.x} * columns;
+  const int64_t first_col = int64_t{blockIdx.x / p.bands} * columns,
+                first_row = int64_t{blockIdx.x % p.bands} * 8 * kGroups;
+  const int rows = min(p.a.rows - first_row, int64_t{8 * kGroups});
   PanelCopier<W, kTransposed> weights(p.b, p.weights, first_col);
-  PanelCopier<A, true> inputs(p.a, p.inputs, 0);
+  PanelCopier<A, true> inputs(p.a, p.inputs, first_row);
   const auto start = [&](int step) {
     if (step < p.steps) {
       weights.template start<4>(stage(step), p.weights.rows);
-      inputs.template start<kGroups>(stage(step), p.a.rows);
+      inputs.template start<kGroups>(stage(step), rows);
     }
     __pipeline_commit();
   };
@@ -103,7 +118,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   const int64_t nearest_col = min(first_col + own_col, p.n() - 1);
   if (threadIdx.x < columns) ColumnTerms::prefetch(p, nearest_col);
   await_previous_kernel();
-  admit_next_kernel();
+
 #pragma unroll 1
   for (int step = 0; step < kStages - 1; ++step) start(step);
   Sum sums[kGroups][4] = {};
@@ -116,10 +131,10 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
 
   // The splits add their sums in a fixed order.
   const int lane = threadIdx.x % kWarp;
-  const float lane_scale = lane < p.a.rows ? p.a_scales[lane] : 0;
+  const float lane_scale = lane < rows ? p.a_scales[first_row + lane] : 0;
   const ColumnTerms terms(p, nearest_col);
   Sum* shares = reinterpret_cast<Sum*>(stream_memory);
-  const int results = p.a.rows * columns;
+  const int results = rows * columns;
   float* row_scales = reinterpret_cast<float*>(shares + p.splits * results);
   __syncthreads();
   if (threadIdx.x < kWarp) row_scales[lane] = lane_scale;
@@ -127,16 +142,16 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   for (int i = 0; i < 4 * kGroups; ++i) {
     const int row = i / 4 * 8 + lane % 4 * 2 + i % 2,
               col = tile * kTileColumns + i % 4 / 2 * 8 + lane / 4;
-    if (row < p.a.rows) shares[split * results + row * columns + col] = sums[i / 4][i % 4];
+    if (row < rows) shares[split * results + row * columns + col] = sums[i / 4][i % 4];
   }
   __syncthreads();
   if (first_col + own_col >= p.n()) return;
 #pragma unroll 1
-  for (int row = threadIdx.x / columns; row < p.a.rows; row += 2 * p.splits) {
+  for (int row = threadIdx.x / columns; row < rows; row += 2 * p.splits) {
     Sum sum = 0;
 #pragma unroll 2
     for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + own_col];
-    finish(p, row, first_col + own_col, sum, terms.applied(sum, row_scales[row]));
+    finish(p, first_row + row, first_col + own_col, sum, terms.applied(sum, row_scales[row]));
   }
 #endif
 }
@@ -146,7 +161,9 @@ Params plan_stream(const Device& device, const Product& product, int groups) {
   Params p{product};
   const int64_t all_tiles = ceil_div(p.n(), kTileColumns);
   const int most_tiles = device.shared_bytes > 160 << 10 ? kMostWarps : kMostWarps / 4;
-  p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), device.multiprocessors));
+  p.bands = grid_size(ceil_div(p.m(), 8 * groups));
+  const int strips_per_wave = std::max(device.multiprocessors / p.bands, 1);
+  p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), strips_per_wave));
   if (!p.b.transposed && p.tiles > 2) p.tiles = round_up(p.tiles, 4);  // whole cache lines
   const int warps = p.b.transposed ? kMostWarps : kMostWarps / 2;
   const int depth = kTileBytes / size_of(p.b.dtype),
@@ -166,15 +183,20 @@ Params plan_stream(const Device& device, const Product& product, int groups) {
 
 template <typename A, typename W, bool kTransposed = true>
 void run(Context& context, const Product& product) {
-  const int groups = next_power_of_two(ceil_div(product.m(), 8));
-  const Params p = plan_stream(device_of(context), product, groups);
-  constexpr int kMostGroups = most_rows(sizeof(W), kTransposed) / 8;
+  constexpr int kMostGroups = band_rows(sizeof(A), sizeof(W), kTransposed) / 8;
+  const Device device = device_of(context);
+  // Lower bands make more blocks, where there are too few columns for that.
+  const int64_t strips = ceil_div(product.n(), kTileColumns);
+  int groups = std::min<int64_t>(next_power_of_two(ceil_div(product.m(), 8)), kMostGroups);
+  while (groups > 1 && strips * ceil_div(product.m(), 4 * groups) <= device.multiprocessors)
+    groups /= 2;
+  const Params p = plan_stream(device, product, groups);
   const auto kernel = groups == 1 ? weight_stream_kernel<A, W, kTransposed, 1>
                       : groups == 2
                           ? weight_stream_kernel<A, W, kTransposed, std::min(2, kMostGroups)>
                           : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
   launch(context, kernel,
-         {grid_size(ceil_div(p.n(), p.tiles * kTileColumns)), unsigned(p.tiles * p.splits * kWarp),
+         {grid_size(p.bands * ceil_div(strips, p.tiles)), unsigned(p.tiles * p.splits * kWarp),
           kStages * p.stage_bytes},
          p);
 }
@@ -189,27 +211,27 @@ void run_halves(Context& context, const Product& p) {
 
 bool can_stream_weights(const Context& context, const Product& p) {
   const Device device = device_of(context);
-  // cuBLASLt does better on small float weights, and on narrow ones, which it splits another way.
   const bool has_kernel =
-      p.b.dtype == DType::Int8 ? p.a.dtype == DType::Int8 || is_half(p.a.dtype)
-      : is_half(p.b.dtype)
-          ? p.n() >= kTileColumns * device.multiprocessors && p.n() * p.k() >= 1 << 23 &&
-                p.b.cols % kPerVector<Float16> == 0
-          : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype;
-  const bool has_whole_runs = p.k() * size_of(p.b.dtype) % kVectorBytes == 0;
-  // The library splits long sums among blocks, though for int8 not reliably.
-  const bool leaves_most_idle = p.a.dtype != DType::Int8 && p.k() >= 16384 &&
-                                4 * p.n() < kTileColumns * device.multiprocessors;
-  return has_kernel && !leaves_most_idle && device.architecture >= 80 &&
-         p.m() <= most_rows(size_of(p.b.dtype), p.b.transposed) && p.k() < kLongestPanelWalk &&
-         !p.a.transposed && has_whole_runs && has_aligned_rows(p.a) && has_aligned_rows(p.b);
+      p.b.dtype == DType::Int8 ||
+      (is_half(p.b.dtype)
+           ? p.b.cols % kPerVector<Float16> == 0 && has_aligned_rows(p.b)
+           : device.architecture >= 89 && p.a.dtype == DType::Float8E4M3 && p.b.dtype == p.a.dtype);
+  return has_kernel && device.architecture >= 80 && !p.a.transposed && p.k() > 0 &&
+         p.k() < kLongestPanelWalk;
 }
 
-void stream_weights(Context& context, const Product& p) {
+void stream_weights(Context& context, const Product& product) {
+  Product p = product;
+  const auto whole_vectors = [&](DType dtype) {
+    return round_up(product.k(), kVectorBytes / size_of(dtype));
+  };
+  p.a = padded(context, p.a, p.m(), whole_vectors(p.a.dtype), p.a.dtype);
+  if (p.b.transposed) p.b = padded(context, p.b, whole_vectors(p.b.dtype), p.n(), p.b.dtype);
   switch (p.a.dtype) {
     case DType::Int8: return run<int8_t, int8_t>(context, p);
     case DType::Float16: return run_halves<Float16>(context, p);
     case DType::BFloat16: return run_halves<BFloat16>(context, p);
+    case DType::Float32: return run<float, int8_t>(context, p);
     default: return run<Float8E4M3, Float8E4M3>(context, p);
   }
 }

@@ -1,5 +1,5 @@
-// Products of a few rows by 8-bit or 16-bit weights, which read each weight once at the speed of
-// memory.
+// Products by 8-bit or 16-bit weights in one launch, for any width. For a few rows it runs at the
+// speed of memory.
 #pragma once
 
 #include "core/context.h"

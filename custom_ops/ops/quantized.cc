@@ -50,20 +50,13 @@ Tensor converted(Context& context, const Tensor& vector, DType dtype) {
   return copy;
 }
 
-// x with zeros up to the length of the weight's rows.
-Matrix padded_rows(Context& context, const Matrix& x) {
-  if (x.cols == padded_length(x.cols)) return x;
-  const Tensor copy = context.allocate({x.rows, padded_length(x.cols)}, x.dtype);
-  fill_zero(context, copy);
-  PF_RUN(elementwise, context, copy_of(x, matrix_of(copy)));
-  return matrix_of(copy);
-}
-
 enum MatmulInput { kA, kB, kAScale, kBScale, kMatmulBias };
 enum LinearInput { kInput, kWeight, kWeightScale, kBias, kOutGrad };
 
 Codes weight_codes(const QuantLinear& op, const Tensors& in) {
-  return {matrix_of({{in[kWeight].data, op.code}, in[kWeight].shape}), scales_of(in[kWeightScale])};
+  const Shape& shape = in[kWeight].shape;
+  return {{{in[kWeight].data, op.code}, shape[0], op.in_features, shape[1], false, true},
+          scales_of(in[kWeightScale])};
 }
 
 Matrix float_weight(Context& context, const QuantLinear& op, const Tensors& in) {
@@ -78,13 +71,12 @@ void apply_layer(Context& context, const QuantLinear& op, const Tensors& in, Act
   const Tensor bias = op.roles.given(kBias) ? in[kBias] : Tensor{};
   const Matrix x = matrix_of(in[kInput]);
   const Codes weight = weight_codes(op, in);
-  const Codes rows =
-      op.quantizes_input ? quantized_rows(context, x, op.code) : Codes{padded_rows(context, x), {}};
+  const Codes rows = op.quantizes_input ? quantized_rows(context, x, op.code) : Codes{x, {}};
   Product product{rows.q, weight.q.t(), out, bias, activation, {}, rows.scales, weight.scales};
+  product.b.cols = product.k();
   if (!op.quantizes_input && !PF_RUN(takes_float_rows, context, product)) {
     product = {rows.q, float_weight(context, op, in).t(), out, converted(context, bias, out.dtype),
                activation};
-    product.b.cols = product.k();
   }
   multiply(context, product);
 }

@@ -7,7 +7,7 @@
 namespace pf::cuda::hopper {
 
 // For 8-bit products, `Out` only gives the size of the result's type.
-template <typename Element, typename Out, typename Tiling>
+template <typename Element, typename Out, typename Tiling, bool kSwaps>
 struct Forward {
   static constexpr bool kScales = sizeof(Element) == 1, kKeeps = !std::is_integral_v<Element>;
   using Tile = typename Tiling::template Tile<Element>;
@@ -18,8 +18,12 @@ struct Forward {
       fusion::Sm90ColBroadcast<0, Tile, float, float, cute::Stride<bool, cute::_0, cute::_0>, 1>;
   using PerColumn =
       fusion::Sm90RowBroadcast<0, Tile, float, float, cute::Stride<cute::_0, bool, cute::_0>, 1>;
-  using Bias = fusion::Sm90RowBroadcast<0, Tile, BiasElement, float,
-                                        cute::Stride<cute::_0, cute::_1, cute::_0>, 1>;
+  using Bias =
+      std::conditional_t<kSwaps,
+                         fusion::Sm90ColBroadcast<0, Tile, BiasElement, float,
+                                                  cute::Stride<cute::_1, cute::_0, cute::_0>, 1>,
+                         fusion::Sm90RowBroadcast<0, Tile, BiasElement, float,
+                                                  cute::Stride<cute::_0, cute::_1, cute::_0>, 1>>;
   using Keep = typename Tiling::template Store<Out>;
   using Finish =
       std::conditional_t<!kScales, Program<Forward, Bias, Keep>,
@@ -30,8 +34,10 @@ struct Forward {
   static typename Finish::Arguments arguments(const Product& p, int64_t out_pitch) {
     const typename Bias::Arguments bias{
         static_cast<const BiasElement*>(p.bias.data), BiasElement(0), {}};
-    const typename PerRow::Arguments rows{p.a_scales.data, 1, {p.a_scales.step != 0, {}, {}}};
-    const typename PerColumn::Arguments columns{p.b_scales.data, 1, {{}, p.b_scales.step != 0, {}}};
+    const RowScales &down = kSwaps ? p.b_scales : p.a_scales,
+                    &across = kSwaps ? p.a_scales : p.b_scales;
+    const typename PerRow::Arguments rows{down.data, 1, {down.step != 0, {}, {}}};
+    const typename PerColumn::Arguments columns{across.data, 1, {{}, across.step != 0, {}}};
     const typename Keep::Arguments keep{static_cast<Out*>(p.preactivation.data),
                                         row_major(out_pitch)};
     if constexpr (!kScales) {
@@ -88,11 +94,12 @@ struct Forward {
   }
 };
 
-template <typename Element, typename Out, typename Tiling, bool kTransposed = true>
+template <typename Element, typename Out, typename Tiling, bool kTransposed = true,
+          typename Input = Element>
 void multiply(Context& context, const Product& p, int64_t out_pitch) {
-  using Epilogue = Forward<Element, Out, Tiling>;
-  run_gemm<Element, Out, Tiling, kTransposed, Epilogue>(context, p, p.activation, p.out, out_pitch,
-                                                        Epilogue::arguments(p, out_pitch));
+  using Epilogue = Forward<Element, Out, Tiling, !std::is_same_v<Input, Element>>;
+  run_gemm<Element, Out, Tiling, kTransposed, Epilogue, Input>(
+      context, p, p.activation, p.out, out_pitch, Epilogue::arguments(p, out_pitch));
 }
 
 using HalfTiling = Tiling<kHalfTileColumns, true>;

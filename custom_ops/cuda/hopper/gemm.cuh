@@ -1,7 +1,11 @@
 // The door to CUTLASS. Each kernel takes most of a minute to compile, so each has its own file.
 #pragma once
 
-#define CUTLASS_ENABLE_GDC_FOR_SM90 1  // its kernels wait for the previous one, as ours do
+// Its kernels are set up early and wait for the previous one, as ours do. Those whose tiles share
+// their inner steps do not compile that way.
+#ifndef PF_SHARES_INNER_STEPS
+#define CUTLASS_ENABLE_GDC_FOR_SM90 1
+#endif
 
 // clang-format off
 #include <cutlass/cutlass.h>
@@ -140,49 +144,58 @@ inline int swizzle_for(const Product& p, int64_t clusters_down, int64_t clusters
   return size;
 }
 
-template <typename Element, typename Out, typename Tiling, bool kTransposed, typename Formula>
+// Weights that are narrower than the inputs are widened in registers, which only the first operand
+// can be. So that product is computed as its transpose; and its few tiles share their inner steps.
+template <typename Element, typename Out, typename Tiling, bool kTransposed, typename Formula,
+          typename Input = Element>
 void run_gemm(Context& context, const Product& p, Activation activation, Buffer out,
               int64_t out_pitch, const typename Formula::Finish::Arguments& finish) {
   using namespace cutlass;
-  using Sum = std::conditional_t<std::is_integral_v<Element>, int32_t, float>;
+  constexpr bool kSwaps = !std::is_same_v<Input, Element>;
+  using Sum = std::conditional_t<std::is_integral_v<Input>, int32_t, float>;
+  using OutLayout = std::conditional_t<kSwaps, layout::ColumnMajor, layout::RowMajor>;
   using Tile = typename Tiling::template Tile<Element>;
   using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
-  constexpr int kVector = kPerVector<Element>;
+
   using Epilogue = typename epilogue::collective::CollectiveBuilder<
       arch::Sm90, arch::OpClassTensorOp, Tile, Cluster, typename Tiling::Part, Sum, float, void,
-      layout::RowMajor, kPerVector<Out>, Out, layout::RowMajor, kPerVector<Out>,
+      OutLayout, kPerVector<Out>, Out, OutLayout, kPerVector<Out>,
       std::conditional_t<Tiling::kPingPong, epilogue::TmaWarpSpecialized,
                          epilogue::TmaWarpSpecializedCooperative>,
       typename Formula::Finish>::CollectiveOp;
   // FP8 sums move to float32 every 128 steps. Left in the tensor cores for 8192, they lose 15%.
   using Mainloop = typename gemm::collective::CollectiveBuilder<
-      arch::Sm90, arch::OpClassTensorOp, Element, layout::RowMajor, kVector, Element,
-      std::conditional_t<kTransposed, layout::ColumnMajor, layout::RowMajor>, kVector, Sum, Tile,
-      Cluster, gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
+      arch::Sm90, arch::OpClassTensorOp, Element, layout::RowMajor, kPerVector<Element>, Input,
+      std::conditional_t<kTransposed, layout::ColumnMajor, layout::RowMajor>, kPerVector<Input>,
+      Sum, Tile, Cluster,
+      gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
 
       std::conditional_t<Tiling::kPingPong, gemm::KernelTmaWarpSpecializedPingpong,
                          gemm::KernelTmaWarpSpecializedCooperative>>::CollectiveOp;
   using Gemm = gemm::device::GemmUniversalAdapter<gemm::kernel::GemmUniversal<
-      cute::Shape<int, int, int, int>, Mainloop, ChoosingEpilogue<Epilogue, Formula>>>;
+      cute::Shape<int, int, int, int>, Mainloop, ChoosingEpilogue<Epilogue, Formula>,
+      std::conditional_t<kSwaps, gemm::StreamKScheduler, void>>>;
 
+  const Matrix &a = kSwaps ? p.b : p.a, &b = kSwaps ? p.a : p.b;
   typename Mainloop::StrideB b_strides{};
-  cute::get<kTransposed ? 0 : 1>(b_strides) = p.b.pitch;
-  const int m = p.m(), n = p.n(), k = p.k();
+  typename Epilogue::StrideD out_strides{};
+  cute::get<kTransposed ? 0 : 1>(b_strides) = b.pitch, cute::get<kSwaps>(out_strides) = out_pitch;
+  const int m = a.rows, n = kSwaps ? p.m() : p.n(), k = p.k();
   typename Gemm::Arguments arguments{
       gemm::GemmUniversalMode::kGemm,
       {m, n, k, 1},
-      {static_cast<const Element*>(p.a.data), row_major(p.a.pitch),
-       static_cast<const Element*>(p.b.data), b_strides},
-      {{finish, nullptr, row_major(out_pitch), static_cast<Out*>(out.data), row_major(out_pitch)},
+      {static_cast<const Element*>(a.data), row_major(a.pitch), static_cast<const Input*>(b.data),
+       b_strides},
+      {{finish, nullptr, out_strides, static_cast<Out*>(out.data), out_strides},
        {activation, out.dtype}}};
   arguments.hw_info.device_id = context.device_index;
   arguments.hw_info.sm_count = device_of(context).multiprocessors;
-  arguments.scheduler.max_swizzle_size = swizzle_for(p, pf::ceil_div(p.m(), 2 * kTileRows),
-                                                     pf::ceil_div(p.n(), cute::size<1>(Tile{})));
+  arguments.scheduler.max_swizzle_size =
+      swizzle_for(p, pf::ceil_div(m, 2 * kTileRows), pf::ceil_div(n, cute::size<1>(Tile{})));
   const int64_t workspace = Gemm::get_workspace_size(arguments);
   const Status status =
       Gemm().run(arguments, workspace ? context.scratch<char>(workspace) : nullptr,
-                 static_cast<cudaStream_t>(context.stream), nullptr, true);
+                 static_cast<cudaStream_t>(context.stream), nullptr, !kSwaps);
   if (status != Status::kSuccess)
     throw std::runtime_error(message("CUTLASS error: ", cutlassGetStatusString(status)));
 }

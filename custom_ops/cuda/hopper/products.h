@@ -17,7 +17,7 @@ Kernel float16, float16_transposed, bfloat16, bfloat16_transposed;
 
 // These take a float32 bias, and give float16 or bfloat16. Shallow products hide the epilogue
 // behind the next tile's sums.
-Kernel int8_deep, int8_shallow, e4m3;
+Kernel int8_deep, int8_shallow, e4m3, float16_by_int8, bfloat16_by_int8;
 Kernel int8_to_words;  // gives float32 or int32
 
 // `sums` get kSummingWarps rows of column sums for each row of tiles, for each half of a gated dz.
