@@ -26,8 +26,6 @@ Timer = Callable[[], float]
 
 ROTATED_BYTES = 400_000_000  # several times a GPU's L2 cache
 ROTATED_TENSORS = 1000
-# Idle threads of one framework would hold up the other's.
-SPIN_SECONDS = (int(os.environ.get("KMP_BLOCKTIME", 200)) + 10) / 1000
 
 
 class Bench:
@@ -165,13 +163,22 @@ def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+def _await_idle_threads() -> None:
+    """A framework's threads spin for a while after their work, and would hold up the other's."""
+    for _ in range(25):
+        used = time.process_time()
+        time.sleep(0.02)
+        if time.process_time() - used < 0.015:
+            return
+
+
 def host_timer(call: Callable[[], Any]) -> Timer:
     call()
     repeats = max(1, min(2000, int(0.02 / timeit.timeit(call, number=1))))
 
     def timer() -> float:
         if int(os.environ["OMP_NUM_THREADS"]) > 1:
-            time.sleep(SPIN_SECONDS)
+            _await_idle_threads()
         call()
         return timeit.timeit(call, number=repeats) / repeats
 

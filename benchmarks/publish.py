@@ -1,22 +1,16 @@
-"""Writes the stored results into docs/performance.md, and draws the README's chart from them.
-
-A comment such as `<!-- cases gpu ^linear -->` names a function of tables.py, a file of results and
-a pattern. The table below it is replaced; `<!-- machine gpu -->` gets a line on the machine.
-"""
+"""Writes the stored results into docs/performance.md, and draws the README's chart from them."""
 
 from __future__ import annotations
 
 import random
-import re
 import statistics
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from benchmarks import tables
-from benchmarks.results import load
+from benchmarks.results import PUBLISHED, load
 
-RESULTS = Path(__file__).parent / "results"
 DOCS = Path(__file__).parents[1] / "docs"
 PANELS = [
     ("sweep-gpu", "PyTorch", "H100, against PyTorch eager"),
@@ -24,21 +18,11 @@ PANELS = [
 ]
 
 
-def filled(page: str) -> str:
-    def fill(match: re.Match[str]) -> str:
-        comment, kind, name, pattern = match.groups()
-        machine, results = load(RESULTS / f"{name}.jsonl")
-        chosen = [result for result in results if re.search(pattern, result.name)]
-        return f"{comment}\n{machine if kind == 'machine' else getattr(tables, kind)(chosen)}\n"
-
-    return re.sub(r"(<!-- (\w+) (\S+) ?(.*) -->)\n(?:.+\n)*", fill, page)
-
-
 def chart() -> Figure:
     figure = Figure((10, 3.6), layout="constrained")
     scatter = random.Random(0)
     for axes, (name, peer, title) in zip(figure.subplots(1, 2, sharey=True), PANELS, strict=True):
-        families = tables.by_family(load(RESULTS / f"{name}.jsonl")[1])
+        families = tables.by_family(load(PUBLISHED / f"{name}.jsonl")[1])
         for row, family in enumerate(families.values()):
             leads = tables.leads(family, peer)
             heights = [row + scatter.uniform(-0.22, 0.22) for _ in leads]
@@ -62,5 +46,5 @@ def chart() -> Figure:
 
 if __name__ == "__main__":
     page = DOCS / "performance.md"
-    page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
+    page.write_text(tables.filled(page.read_text(encoding="utf-8")), encoding="utf-8")
     chart().savefig(DOCS / "speed.png", dpi=130)

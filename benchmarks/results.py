@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+PUBLISHED = Path(__file__).parent / "published"
 OURS = "ours"
 PEERS = ["Paddle", "PyTorch", "float", "compile", "Liger", "QuACK", "cuBLASLt"]
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
 
-from benchmarks.results import OURS, PEERS, Result
+from benchmarks.results import OURS, PEERS, PUBLISHED, Result, load
 
 MEMORY_BOUND = ("norm", "partial_sum", "elementwise")
 LARGE_TRAFFIC, NEAR_THE_FLOOR, TOLERATED = 32e6, 0.85, 1 / 1.05
@@ -96,3 +97,18 @@ def growth(results: list[Result]) -> str:
         for usual, large in by_family(results).values()
     ]
     return _markdown(["Ten times the rows of", "Time", "Peak memory"], rows)
+
+
+def filled(page: str) -> str:
+    """Replaces the table below each comment such as `<!-- cases gpu ^linear -->`.
+
+    That names a function of this module or "machine", a file of published results and a pattern.
+    """
+
+    def fill(match: re.Match[str]) -> str:
+        comment, kind, name, pattern = match.groups()
+        machine, results = load(PUBLISHED / f"{name}.jsonl")
+        chosen = [result for result in results if re.search(pattern, result.name)]
+        return f"{comment}\n{machine if kind == 'machine' else globals()[kind](chosen)}\n"
+
+    return re.sub(r"(<!-- (\w+) (\S+) ?(.*) -->)\n(?:.+\n)*", fill, page)

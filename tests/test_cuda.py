@@ -4,7 +4,8 @@ import numpy as np
 import paddle
 import pytest
 from calls import every_call
-from tensors import assert_equal, draw, tensor, values_of
+from tensors import assert_equal, draw, dtype_of, tensor, values_of
+from test_quantized import MODES, quantised_layer
 
 import paddle_fused as pf
 from benchmarks import cuda_graphs
@@ -17,7 +18,7 @@ def replayed(function, inputs, new_arrays):
     graph = cuda_graphs.capture(lambda: function(*inputs))
     for given, array in zip(inputs, new_arrays, strict=True):
         address = given.data_ptr()
-        given.copy_(tensor(array), True)
+        given.copy_(tensor(array, dtype_of(given)), True)
         assert given.data_ptr() == address
     graph.seconds()
     return graph.results
@@ -41,6 +42,24 @@ def test_captured_8_bit_products(rows, rng):
     old, new = ([draw(rng, (n, 64), "float32") for n in (rows, 64)] for _ in range(2))
     result = replayed(products, list(map(tensor, old)), new)
     assert_equal(result, values_of(products(*map(tensor, new))))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("sizes", [(3, 70, 40), (260, 2048, 3000), (2000, 520, 1000)])
+def test_a_captured_quantised_layer(mode, sizes, rng):
+    layer = quantised_layer(rng, mode, *sizes[1:])[0]
+    old, new = draw(rng, (2, *sizes[:2]), "bfloat16")
+    result = replayed(layer, [tensor(old, "bfloat16")], [new])
+    assert_equal(result, values_of(layer(tensor(new, "bfloat16"))))
+
+
+def test_captured_fills_and_exact_products(rng):
+    def call(x):
+        codes = pf.quantize(pf.multiply(x, pf.full_like(x, 2)), "int8")[0]
+        return pf.int8_matmul(codes, pf.full([5, 16], 1, "int8"))
+
+    old, new = draw(rng, (2, 4, 16), "float32")
+    assert_equal(replayed(call, [tensor(old)], [new]), values_of(call(tensor(new))))
 
 
 def test_a_captured_sum_of_a_long_list(rng):

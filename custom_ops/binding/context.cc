@@ -39,6 +39,9 @@ Tensor view_of(const paddle::Tensor& tensor) {
   if (is_view(tensor)) view.strides = common::vectorize(dense.strides());
   require(lies_within_storage(dense), "a tensor of shape ", view.shape, " reaches outside its ",
           dense.capacity(), " bytes of memory");
+  require(dense.meta().offset % (size_of(view.dtype) >> is_complex(view.dtype)) == 0, "a ",
+          view.dtype, " tensor starts ", dense.meta().offset,
+          " bytes into its memory, which is inside an element");
   // data() would refuse a view with more elements than its memory has.
   view.data = static_cast<char*>(storage_of(dense)->ptr()) + dense.meta().offset;
   return view;

@@ -11,7 +11,7 @@ namespace {
 
 using Block = std::shared_ptr<phi::Allocation>;
 
-constexpr int64_t kLeastReusedBytes = 2 << 20;
+constexpr int64_t kLeastReusedBytes = 128 << 10;  // from here on, the C library asks the system
 
 // Nobody waits for the lock, since a forked process may find it taken for good.
 class IdleBlocks {
@@ -34,11 +34,12 @@ class IdleBlocks {
     if (!lock || block->size() > kMostBytes) return;
     bytes_ += block->size();
     newest_first_.push_front(std::move(block));
-    for (; bytes_ > kMostBytes; newest_first_.pop_back()) bytes_ -= newest_first_.back()->size();
+    for (; bytes_ > kMostBytes || newest_first_.size() > kMostBlocks; newest_first_.pop_back())
+      bytes_ -= newest_first_.back()->size();
   }
 
  private:
-  static constexpr size_t kMostBytes = 256 << 20;
+  static constexpr size_t kMostBytes = 256 << 20, kMostBlocks = 256;
   std::mutex mutex_;
   std::list<Block> newest_first_;
   size_t bytes_ = 0;

@@ -113,9 +113,14 @@ bool multiply_tiles(Context& context, const Product& p) {
   constexpr bool kIntegers = std::is_integral_v<Sum>;
   const int64_t m = p.a.rows, n = p.b.rows, k = p.a.cols;
   const bool streams = should_stream(p), widens = !streams && !kIntegers;
-  const int threads =
-      threads_for(ceil_div(n, 16) * ceil_div(m, kTileHeight), (m / 8 + 1) * n * (k / 8 + 1));
-  const int64_t height = ceil_div(m, ceil_div(m, kTileHeight)), down = ceil_div(m, height);
+  constexpr int kLeastHeight = 8, kWidthWorthATile = 48;
+  const int threads = threads_for(ceil_div(n, 16) * ceil_div(m, kLeastHeight),
+                                  (m / 4 + 1) * (n + 16) * (k / 8 + 4));
+  // Narrow weights leave the threads to share the rows.
+  const int64_t wanted_down =
+      std::max(ceil_div(m, kTileHeight),
+               std::min(threads / ceil_div(n, kWidthWorthATile), m / kLeastHeight));
+  const int64_t height = ceil_div(m, wanted_down), down = ceil_div(m, height);
   const int64_t wanted_across = ceil_div(round_up(ceil_div(n, kTileWidth) * down, threads), down);
   const int64_t width = round_up(ceil_div(n, wanted_across), 16), across = ceil_div(n, width);
   const int64_t depth = std::min(std::max(p.a.pitch, p.b.pitch), kDepth),
@@ -142,7 +147,7 @@ bool multiply_tiles(Context& context, const Product& p) {
       if constexpr (kIntegers) {
         const auto* codes = static_cast<const int8_t*>(a.data);
         if (streams) {
-          stream_weights(few_rows(0, 0), a.rows, pitch, b, sums);
+          stream_weights(few_rows(0, 0) + row * pitch, a.rows, pitch, b, sums);
         } else if (!has_exact_int8_gemm()) {
           sum_int8_products(a, b, sums);
         } else if (!gemm_int8(a.rows, b.rows, k, codes, a.pitch, static_cast<const int8_t*>(b.data),
@@ -153,7 +158,7 @@ bool multiply_tiles(Context& context, const Product& p) {
         if (!sum_as_floats(a, b, sums, floats(thread, 0), floats(thread, 0) + height * depth))
           succeeded = false;
       } else {
-        sum_float_products(few_rows(0, 0), a.rows, b, sums);
+        sum_float_products(few_rows(0, 0) + row * pitch, a.rows, b, sums);
       }
       finish_tile(p, sums, row, a.rows, col, b.rows, columns(0, 0) + col, bias + col);
     }

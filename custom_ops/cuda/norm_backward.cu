@@ -2,6 +2,7 @@
 // weights and the weights' gradients in registers.
 #include "cuda/column_sums.h"
 #include "cuda/kernels.h"
+#include "cuda/padding.h"
 #include "cuda/row_queue.cuh"
 #include "cuda/row_sums.cuh"
 

@@ -1,5 +1,6 @@
 // LayerNorm, RMSNorm and their residual forms. A row is read once and held in registers.
 #include "cuda/kernels.h"
+#include "cuda/padding.h"
 #include "cuda/row_queue.cuh"
 #include "cuda/row_sums.cuh"
 #include "math/moments.h"

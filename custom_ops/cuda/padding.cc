@@ -14,6 +14,13 @@ int row_alignment(const Matrix& matrix) {
 
 bool has_aligned_rows(const Matrix& matrix) { return row_alignment(matrix) == kVectorBytes; }
 
+Buffer aligned(Context& context, Buffer buffer, int64_t count) {
+  if (is_aligned(buffer.data)) return buffer;
+  const Matrix copy = aligned_matrix(context, 1, count, buffer.dtype);
+  elementwise(context, copy_of({buffer, 1, count, copy.pitch}, copy));
+  return copy;
+}
+
 Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype) {
   // Long rows start on cache lines, which the tensor cores' copy engine reads faster.
   const int64_t bytes = cols * size_of(dtype);

@@ -10,6 +10,9 @@ namespace pf::cuda {
 int row_alignment(const Matrix& matrix);
 bool has_aligned_rows(const Matrix& matrix);
 
+// The buffer itself, or a copy of its `count` elements where it is not aligned for vector access.
+Buffer aligned(Context& context, Buffer buffer, int64_t count);
+
 // Uninitialised scratch with aligned rows.
 Matrix aligned_matrix(Context& context, int64_t rows, int64_t cols, DType dtype);
 

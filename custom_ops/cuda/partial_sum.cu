@@ -9,7 +9,7 @@ constexpr int kThreads = 128;
 constexpr int kInArguments = 64;  // addresses that ride with the kernel that uses them
 constexpr int kPerUpload = 480;   // addresses that fit in 4 KiB of arguments
 constexpr int kLoadsInFlight = 4;
-constexpr int kMaxShares = 8;
+constexpr int kMaxShares = 32, kSharingThreads = 256;
 constexpr int kOutputsPerThread = 8;
 
 struct Upload {
@@ -72,7 +72,7 @@ struct Params {
 
 // Where the output is small, the block's rows of threads each take a share of the list.
 template <typename T>
-__global__ void __launch_bounds__(kMaxShares* kWarp) sum_kernel(const __grid_constant__ Params p) {
+__global__ void __launch_bounds__(kSharingThreads) sum_kernel(const __grid_constant__ Params p) {
   const auto [row, col, inside] = p.grid.place<T>(int64_t{blockIdx.x} * blockDim.x + threadIdx.x);
   const int64_t at = row * p.width + p.start + col;
   await_previous_kernel();
@@ -95,38 +95,59 @@ __global__ void __launch_bounds__(kMaxShares* kWarp) sum_kernel(const __grid_con
     }
   }
   if (blockDim.y > 1) {
-    __shared__ Accumulator<T> shares[kMaxShares][kPerVector<T>][kWarp];
+    __shared__ Accumulator<T> shares[kPerVector<T>][kSharingThreads];
 #pragma unroll
-    for (int j = 0; j < kPerVector<T>; ++j) shares[threadIdx.y][j][threadIdx.x] = sums[j];
+    for (int j = 0; j < kPerVector<T>; ++j)
+      shares[j][threadIdx.y * blockDim.x + threadIdx.x] = sums[j];
     __syncthreads();
     if (threadIdx.y > 0) return;
     for (int share = 1; share < blockDim.y; ++share) {
 #pragma unroll
-      for (int j = 0; j < kPerVector<T>; ++j) sums[j] += shares[share][j][threadIdx.x];
+      for (int j = 0; j < kPerVector<T>; ++j)
+        sums[j] += shares[j][share * blockDim.x + threadIdx.x];
     }
   }
   store(static_cast<T*>(p.narrow) + row * p.length + col, Pack<T>::of(sums), inside);
 }
 
+// The gradient's pack at `col` of `row`, which may go on in the next rows.
+template <typename T>
+PF_DEVICE Pack<T> spread_pack(const Params& p, int64_t row, int64_t col, unsigned inside) {
+  constexpr int N = kPerVector<T>;
+  const T* narrow = static_cast<const T*>(p.narrow) + row * p.length - p.start;
+  if (col + N > p.width) {
+    return Pack<T>::generate([&](int i) {
+      const bool in_window = inside >> i & 1 && col >= p.start && col < p.start + p.length;
+      const T value = in_window ? narrow[col] : T{};
+      if (++col == p.width) col = 0, narrow += p.length;
+      return value;
+    });
+  }
+  const unsigned in_window = columns_inside<N>(col - p.start, p.length);
+  Fetch<T> fetch;
+  fetch.start(narrow + col, in_window);
+  Accumulator<T> values[N];
+  fetch.pack().unpack(values);
+  blank_outside<N>(in_window, values);
+  return Pack<T>::of(values);
+}
+
+// The grid takes each output as one row, so that stores are whole at any width.
 template <typename T>
 __global__ void __launch_bounds__(kThreads) spread_kernel(const __grid_constant__ Params p) {
-  const auto [row, col, inside] = p.grid.place<T>(int64_t{blockIdx.x} * kThreads + threadIdx.x);
+  const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kPerVector<T>,
+                row = at / p.width;
+  const unsigned inside = columns_inside<kPerVector<T>>(at, p.grid.length);
   await_previous_kernel();
   if (!inside) return;
-  const unsigned in_window = columns_inside<kPerVector<T>>(col - p.start, p.length);
-  Fetch<T> fetch;
-  fetch.start(static_cast<T*>(p.narrow) + row * p.length + col - p.start, in_window);
-  Accumulator<T> values[kPerVector<T>];
-  fetch.pack().unpack(values);
-  blank_outside<kPerVector<T>>(in_window, values);
-  const Pack<T> pack = Pack<T>::of(values);
+  const Pack<T> pack = spread_pack<T>(p, row, at - row * p.width, inside);
   for (int first = blockIdx.y * kOutputsPerThread; first < p.wide.count;
        first += gridDim.y * kOutputsPerThread) {
     T* outputs[kOutputsPerThread];
     p.wide.read(first, outputs);
 #pragma unroll
     for (int i = 0; i < kOutputsPerThread; ++i) {
-      if (first + i < p.wide.count) store(outputs[i] + row * p.width + col, pack, inside);
+      if (first + i < p.wide.count) store(outputs[i] + at, pack, inside);
     }
   }
 }
@@ -146,7 +167,8 @@ void sum_windows(Context& context, const ColumnWindow& w) {
     const unsigned shares =
         std::min({ceil_div(threads_wanted, w.rows * params.grid.per_row),
                   ceil_div(params.wide.count, kLoadsInFlight), int64_t{kMaxShares}});
-    const unsigned across = shares > 1 ? kWarp : kThreads;
+    const unsigned across =
+        shares > 1 ? std::min<int>(kWarp, kSharingThreads / next_power_of_two(shares)) : kThreads;
     launch(context, sum_kernel<T>, {params.grid.blocks(across), {across, shares}}, params);
   });
 }
@@ -154,7 +176,7 @@ void sum_windows(Context& context, const ColumnWindow& w) {
 void spread_window(Context& context, const ColumnWindow& w) {
   dispatch_summable(w.narrow.dtype, [&](auto zero) {
     using T = decltype(zero);
-    const Params params{PackGrid::over<T>(w.rows, w.width, w.width),
+    const Params params{PackGrid::over<T>(1, w.rows * w.width, 0),
                         w.narrow.data,
                         w.width,
                         w.start,

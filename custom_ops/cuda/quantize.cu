@@ -94,13 +94,14 @@ struct Expansion : RowExpansion {
 template <typename T>
 __global__ void __launch_bounds__(kThreads) expand_kernel(const __grid_constant__ Expansion p) {
   constexpr int N = kPerVector<T>;
-  const int64_t row = blockIdx.x / p.blocks_per_row;
+  const int64_t row = int64_t{blockIdx.x / p.blocks_per_row} * blockDim.y + threadIdx.y;
   const auto col = [&](int i) {
     return (int64_t{blockIdx.x % p.blocks_per_row * kPacksPerThread + i} * blockDim.x +
             threadIdx.x) *
            N;
   };
   await_previous_kernel();
+  if (row >= p.q.rows) return;
   const float scale = p.scales[row];
   dispatch_code(p.q.dtype, [&](auto code) {
     using Codes = Pack<decltype(code), N>;
@@ -147,9 +148,11 @@ void expand_rows(Context& context, const RowExpansion& problem) {
     p.q.data = aligned(context, p.q, p.q.rows * p.q.pitch).data;
     const int64_t threads = ceil_div(p.q.pitch, kPerVector<decltype(zero)> * kPacksPerThread);
     p.blocks_per_row = ceil_div(threads, kThreads);
-    const unsigned across = round_up(ceil_div(threads, p.blocks_per_row), kWarp);
-    launch(context, expand_kernel<decltype(zero)>, {grid_size(p.q.rows * p.blocks_per_row), across},
-           p);
+    const unsigned across = threads < kWarp ? next_power_of_two(threads)
+                                            : round_up(ceil_div(threads, p.blocks_per_row), kWarp),
+                   down = kThreads / across;
+    launch(context, expand_kernel<decltype(zero)>,
+           {grid_size(ceil_div(p.q.rows, down) * p.blocks_per_row), {across, down}}, p);
   });
 }
 

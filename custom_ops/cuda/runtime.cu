@@ -118,17 +118,6 @@ unsigned grid_size(int64_t count) {
   return static_cast<unsigned>(count);
 }
 
-void copy_bytes(Context& context, void* to, const void* from, int64_t bytes) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_of(context)));
-}
-
-Buffer aligned(Context& context, Buffer buffer, int64_t count) {
-  if (is_aligned(buffer.data)) return buffer;
-  const Buffer copy = context.allocate({count}, buffer.dtype);
-  copy_bytes(context, copy.data, buffer.data, count * size_of(buffer.dtype));
-  return copy;
-}
-
 void fill_zero(Context& context, const Tensor& tensor) {
   check(
       cudaMemsetAsync(tensor.data, 0, tensor.numel() * size_of(tensor.dtype), stream_of(context)));

@@ -42,14 +42,9 @@ int resident_clusters(Context& context, const void* kernel, const Launch& shape)
 // A grid of `count` blocks.
 unsigned grid_size(int64_t count);
 
-void copy_bytes(Context& context, void* to, const void* from, int64_t bytes);
-
 inline bool is_aligned(const void* data) {
   return reinterpret_cast<uintptr_t>(data) % kVectorBytes == 0;
 }
-
-// The buffer itself, or a copy of its `count` elements where it is not aligned for vector access.
-Buffer aligned(Context& context, Buffer buffer, int64_t count);
 
 #ifdef __CUDACC__
 // From Hopper on, a kernel is set up while the previous one runs, and here waits for its end. It

@@ -2,14 +2,13 @@
 
 #include <utility>
 
-
-
 namespace pf::cuda {
 namespace {
 
 constexpr int kLineBytes = 128;
 constexpr int kWarpBits = 5;
-constexpr int kLongestCrossedRow = 128; // whose cache lines the first-level cache keeps for the next rows
+constexpr int kLongestCrossedRow =
+    128;                       // whose cache lines the first-level cache keeps for the next rows
 constexpr int kMostSteps = 6;  // of a block that sums nothing
 
 int ceil_log2(int64_t n) { return __builtin_ctzll(next_power_of_two(n)); }
@@ -238,8 +237,7 @@ bool wants_folding(const Elementwise& p) {
   const Axis &row = p.plan.axes[0], &rows = p.plan.axes[1];
   const int64_t row_bytes = row.extent * size_of(pack_type(p));
   const auto is_foldable = [&](Slot slot) {
-    if (p.plan.crossing_axis(slot) && row.extent >= kLongestCrossedRow)
-      return false;
+    if (p.plan.crossing_axis(slot) && row.extent >= kLongestCrossedRow) return false;
     const bool is_broadcast = row.strides[slot] == 0 || rows.strides[slot] == 0;
     return continues(row, rows, slot) ||
            (p.operands[slot].dtype == pack_type(p) && (is_broadcast || row_bytes < 8 * kLineBytes));
