@@ -44,13 +44,18 @@ def as_list(outputs: Any) -> list[Any]:
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
 
 
+def _stub() -> Any:
+    """Empty, so that it costs no copy; but Paddle 2 would crash on that."""
+    return paddle.empty([int(paddle.version.major == "2")])
+
+
 class _Feed(paddle.autograd.PyLayer):
     """Hands gradients to the backward pass as a next layer would. `paddle.grad` would copy them."""
 
     @staticmethod
     def forward(context: Any, gradients: Callable[[], Any], *outputs: Any) -> Any:
         context.gradients = gradients
-        return paddle.empty([0])
+        return _stub()
 
     @staticmethod
     def backward(context: Any, _: Any) -> Any:
@@ -59,7 +64,7 @@ class _Feed(paddle.autograd.PyLayer):
 
 class Paddle:
     def __init__(self) -> None:
-        self.stub = paddle.empty([0])
+        self.stub = _stub()
 
     def upload(self, values: np.ndarray) -> Any:
         return paddle.to_tensor(values)
@@ -96,12 +101,16 @@ class Paddle:
     def capture(self, calls: Callable[[], Any]) -> cuda_graphs.Graph:
         return cuda_graphs.capture(calls)
 
-    def peak_bytes(self, call: Callable[[], Any]) -> int:
-        """The most GPU memory that the call adds."""
-        before = core.device_memory_stat_current_value("Allocated", 0)
-        core.device_memory_stat_reset_peak_value("Allocated", 0)
+    def peak_bytes(self, call: Callable[[], Any], memory: str = "device") -> int:
+        """The most memory that the call adds, on the "device" or the "host"."""
+
+        def statistic(name: str) -> Any:
+            return getattr(core, f"{memory}_memory_stat_{name}_value")("Allocated", 0)
+
+        before = statistic("current")
+        statistic("reset_peak")
         call()
-        return int(core.device_memory_stat_peak_value("Allocated", 0) - before)
+        return int(statistic("peak") - before)
 
 
 class Torch:

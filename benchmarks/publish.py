@@ -14,14 +14,17 @@ from benchmarks.results import PUBLISHED, load
 DOCS = Path(__file__).parents[1] / "docs"
 PANELS = [
     ("sweep-gpu", "PyTorch", "H100, against PyTorch eager"),
-    ("sweep-cpu", "Paddle", "CPU, one thread, against Paddle"),
+    ("sweep-epyc", "Paddle", "EPYC, 1 thread, against Paddle"),
+    ("sweep-xeon-16", "Paddle", "Xeon, 16 threads, against Paddle"),
 ]
 
 
 def chart() -> Figure:
-    figure = Figure((10, 3.6), layout="constrained")
+    figure = Figure((12, 3.6), layout="constrained")
     scatter = random.Random(0)
-    for axes, (name, peer, title) in zip(figure.subplots(1, 2, sharey=True), PANELS, strict=True):
+    for axes, (name, peer, title) in zip(
+        figure.subplots(1, len(PANELS), sharey=True), PANELS, strict=True
+    ):
         families = tables.by_family(load(PUBLISHED / f"{name}.jsonl")[1])
         for row, family in enumerate(families.values()):
             leads = tables.leads(family, peer)

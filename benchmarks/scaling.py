@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import paddle
 
@@ -31,19 +30,11 @@ CASES: dict[str, Callable[[int, str], Case]] = {
 }
 
 
-def _status_bytes(name: str) -> int:
-    status = Path("/proc/self/status").read_text(encoding="utf-8")
-    return int(re.findall(rf"{name}:\s*(\d+)", status)[0]) * 1024
-
-
-def _resident_growth(family: str, rows: int) -> int:
-    """For a new process, since an old one has freed memory to use again."""
+def _peak_host_bytes(family: str, rows: int) -> int:
+    """For a new process, since an old one has freed results to use again."""
     paddle.set_device("cpu")
-    call = Bench("cpu", [], 1, 1).our_call(CASES[family](rows, "float32"))
-    Path("/proc/self/clear_refs").write_text("5", encoding="utf-8")  # resets the peak
-    before = _status_bytes("VmRSS")
-    call()
-    return _status_bytes("VmHWM") - before
+    bench = Bench("cpu", [], 1, 1)
+    return bench.paddle.peak_bytes(bench.our_call(CASES[family](rows, "float32")), "host")
 
 
 def run(bench: Bench, pattern: str) -> Iterator[Result]:
@@ -53,5 +44,5 @@ def run(bench: Bench, pattern: str) -> Iterator[Result]:
             case = dataclasses.replace(CASES[family](rows, dtype), shows_memory=True, products=[])
             result = bench.run(family, case)
             if not bench.on_gpu:
-                result.peak_bytes[OURS] = in_a_new_process(_resident_growth, family, rows)
+                result.peak_bytes[OURS] = in_a_new_process(_peak_host_bytes, family, rows)
             yield result

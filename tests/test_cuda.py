@@ -62,6 +62,26 @@ def test_captured_fills_and_exact_products(rng):
     assert_equal(replayed(call, [tensor(old)], [new]), values_of(call(tensor(new))))
 
 
+@pytest.mark.parametrize("activation", [None, "gelu_tanh", "silu"])
+@pytest.mark.parametrize("rows", [2, 300, 4200])
+def test_a_product_that_starts_early_waits_for_its_bias(rows, activation, rng):
+    """In a graph, a kernel starts while the one before it runs. A long list's sum is slow."""
+    x, w = (tensor(draw(rng, (n, 768), "bfloat16", 0.1), "bfloat16") for n in (rows, 768))
+
+    def call(term):
+        return pf.fused_linear(x, w, pf.partial_sum([term] * 4096), activation=activation)
+
+    old, new = draw(rng, (2, 768), "bfloat16", 2**-12)
+    given = tensor(old, "bfloat16")
+    call(given)
+    graph = cuda_graphs.capture(lambda: call(given))
+    for values in (old, new):
+        given.copy_(tensor(values, "bfloat16"), True)
+        graph.replay()
+        replayed_values = values_of(graph.results)
+        assert_equal(call(tensor(values, "bfloat16")), replayed_values)
+
+
 def test_a_captured_sum_of_a_long_list(rng):
     old, new = rng.integers(-9, 9, (2, 700, 3, 8))
     result = replayed(lambda *xs: pf.partial_sum(xs, 1), [tensor(array) for array in old], new)

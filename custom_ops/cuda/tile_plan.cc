@@ -7,9 +7,8 @@ namespace {
 
 constexpr int kLineBytes = 128;
 constexpr int kWarpBits = 5;
-constexpr int kLongestCrossedRow =
-    128;                       // whose cache lines the first-level cache keeps for the next rows
-constexpr int kMostSteps = 6;  // of a block that sums nothing
+constexpr int kLongestCrossedRow = 128;  // whose lines stay in the first-level cache
+constexpr int kMostSteps = 6;            // of a block that sums nothing
 
 int ceil_log2(int64_t n) { return __builtin_ctzll(next_power_of_two(n)); }
 
