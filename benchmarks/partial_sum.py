@@ -39,5 +39,6 @@ def case(
         eager=sliced,
         traffic=(count + 1) * narrow.bytes + (narrow.bytes + count * wide.bytes) * backward,
         incoming=[narrow] * backward,
+        compiles=count <= 32,  # longer lists take it minutes
         error=count**0.5 * 2**-8 * ("16" in dtype),  # the peers round after each input
     )

@@ -149,5 +149,6 @@ def case(mode: str, sizes: Sizes, dtype: str) -> Case:
         eager=lambda x, weight: (unfused if x.is_cuda else in_floats)(x, weight),
         traffic=x.bytes + k * n + out.bytes,
         specialists={"float": in_floats, "compile": _peer_layer(mode, compiles=True)},
-        error=0.05 if mode == "fp8" else 0.02,
+        # Over few results, the size of the rounding error varies.
+        error=(0.05 if mode == "fp8" else 0.02) * (1 + 4 / (m * n) ** 0.5),
     )

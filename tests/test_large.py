@@ -19,8 +19,10 @@ REPEATS = 2**32 // (ROWS * WIDE) + 2
 
 
 @pytest.fixture(autouse=True)
-def _free_memory():
+def _free_memory(device):
     gc.collect()
+    if device != "cpu":
+        getattr(paddle.device, "empty_cache", paddle.device.cuda.empty_cache)()
 
 
 def repeated(block, count):

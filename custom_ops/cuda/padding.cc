@@ -36,11 +36,16 @@ void copy_matrix(Context& context, Matrix from, const Matrix& to) {
   if (from.cols > 0) elementwise(context, copy_of(from, to));
 }
 
-Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols, DType dtype) {
+bool is_padded(const Matrix& matrix, int64_t rows, int64_t cols) {
   if (matrix.transposed) std::swap(rows, cols);
   const bool is_wide_enough = cols == matrix.cols || (matrix.ends_in_zeros && matrix.cols > 0);
-  if (has_aligned_rows(matrix) && dtype == matrix.dtype && rows == matrix.rows && is_wide_enough)
-    return matrix.cols = cols, matrix;
+  return has_aligned_rows(matrix) && rows == matrix.rows && is_wide_enough;
+}
+
+Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols, DType dtype) {
+  const bool serves = dtype == matrix.dtype && is_padded(matrix, rows, cols);
+  if (matrix.transposed) std::swap(rows, cols);
+  if (serves) return matrix.cols = cols, matrix;
   Matrix copy = aligned_matrix(context, rows, cols, dtype);
   copy_matrix(context, matrix, copy);
   copy.transposed = matrix.transposed;

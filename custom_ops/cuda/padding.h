@@ -22,4 +22,7 @@ void copy_matrix(Context& context, Matrix from, const Matrix& to);
 // The matrix as one of `dtype` that a product reads as rows x cols, aligned and filled with zeros.
 Matrix padded(Context& context, Matrix matrix, int64_t rows, int64_t cols, DType dtype);
 
+// Whether that takes no copy, given the type.
+bool is_padded(const Matrix& matrix, int64_t rows, int64_t cols);
+
 }  // namespace pf::cuda

@@ -12,6 +12,16 @@
 namespace pf::cuda {
 namespace {
 
+struct Sizes {
+  int64_t m, k, n;
+};
+
+Sizes padded_sizes(const Product& p) {
+  const int64_t vector = kVectorBytes / size_of(p.out.dtype);
+  return {round_up(p.m(), p.a.transposed ? vector : 1),
+          round_up(p.k(), p.a.transposed && !p.b.transposed ? 1 : vector), round_up(p.n(), vector)};
+}
+
 // Unless each row is a whole number of aligned vectors, the library falls back to kernels that are
 // the slower the less aligned the rows are. Padding pays given enough arithmetic for each element
 // that it moves.
@@ -19,19 +29,18 @@ bool worth_padding(const Context& context, const Product& p) {
   constexpr double kLaunch = 1 << 19;  // as elements moved
   const DType dtype = p.out.dtype;
   if (!is_half(dtype) && !(dtype == DType::Float32 && context.allows_tf32())) return false;
-  double moved = 0;
-  int alignment = kVectorBytes;
-  for (const Matrix& matrix : {p.a, p.b, Matrix{p.out, p.m(), p.n(), p.n()}}) {
-    if (!has_aligned_rows(matrix)) moved += matrix.rows * matrix.cols + kLaunch;
-    alignment = std::min(alignment, row_alignment(matrix));
-  }
+  const auto [m, k, n] = padded_sizes(p);
+  const Matrix out{p.out, p.m(), p.n(), p.n()};
+  const auto cost = [](const Matrix& matrix, int64_t rows, int64_t cols) {
+    return is_padded(matrix, rows, cols) ? 0 : rows * cols + kLaunch;
+  };
+  const double moved = cost(p.a, m, k) + cost(p.b, k, n) + cost(out, m, n);
+  const int alignment = std::min({row_alignment(p.a), row_alignment(p.b), row_alignment(out)});
   return moved > 0 && 1.0 * p.m() * p.n() * p.k() >= 32 * alignment * moved;
 }
 
 void pad_operands(Context& context, Product& p) {
-  const int64_t vector = kVectorBytes / size_of(p.out.dtype);
-  const int64_t m = round_up(p.m(), p.a.transposed ? vector : 1), n = round_up(p.n(), vector);
-  const int64_t k = round_up(p.k(), p.a.transposed && !p.b.transposed ? 1 : vector);
+  const auto [m, k, n] = padded_sizes(p);
   if (p.bias.data && n != p.n())
     p.bias = padded(context, {p.bias, 1, p.n(), p.n()}, 1, n, p.bias.dtype);
   p.a = padded(context, p.a, m, k, p.a.dtype);
