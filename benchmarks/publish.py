@@ -20,7 +20,7 @@ PANELS = [
 
 
 def chart() -> Figure:
-    figure = Figure((12, 3.6), layout="constrained")
+    figure = Figure((12, 4.4), layout="constrained")
     scatter = random.Random(0)
     for axes, (name, peer, title) in zip(
         figure.subplots(1, len(PANELS), sharey=True), PANELS, strict=True
@@ -33,15 +33,15 @@ def chart() -> Figure:
             axes.scatter(leads, heights, 7, colours, alpha=0.5, linewidths=0)
             mean = statistics.geometric_mean(leads)
             axes.vlines(mean, row - 0.3, row + 0.3, "black")
-            axes.text(1.01, row, f"{mean:.1f}x", va="center", transform=axes.get_yaxis_transform())
+            axes.text(mean, row - 0.32, f"{mean:.1f}x", ha="center", va="bottom", weight="bold")
         axes.axvline(1, color="grey", linewidth=0.8)
-        axes.set(title=title, xscale="log", ylim=(len(families) - 0.5, -0.5))
+        axes.set(title=title, xscale="log", ylim=(len(families) - 0.5, -0.75))
         axes.set_yticks(range(len(families)), families)
         axes.xaxis.set_major_formatter("{x:g}x")
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(
         "Speed-up on random shapes. A dot is a case, orange where we lose; "
-        "the bar and the figure give the geometric mean.",
+        "the bar is the geometric mean.",
         fontsize="medium",
     )
     return figure

@@ -70,8 +70,12 @@ def weights(rng, k, n):
 @pytest.mark.parametrize("precision", [None, *([] if IS_PADDLE_2 else ["fp8"])])
 @pytest.mark.parametrize(("k", "n"), [(WIDE, NARROW), (NARROW, WIDE), (NARROW + 1, WIDE + 1)])
 def test_linear(k, n, precision, rng):
+    # The two sizes take different kernels. After an activation's gradient, a difference in the last
+    # bit could change an FP8 code.
+    activation = None if precision else "gelu"
+
     def layer(x, w, b):
-        return pf.fused_linear(x, w, b, activation="gelu", precision=precision)
+        return pf.fused_linear(x, w, b, activation=activation, precision=precision)
 
     check(layer, k, rng, weights(rng, k, n))
 
