@@ -156,6 +156,12 @@ def test_a_dygraph_tensor_in_a_static_graph():
         pf.layer_norm(x, 4)
 
 
+def test_a_view_that_starts_inside_an_element():
+    view = paddle.as_strided(tensor(np.ones(4)), [2], [1], 2)
+    with pytest.raises(ValueError, match=r"add: a float32 tensor starts 2 bytes into"):
+        pf.add(view, 1)
+
+
 def test_incoming_gradient_of_the_wrong_shape():
     y = pf.layer_norm(tensor(np.ones((4, 4)), grad=True), 4)
     y.register_hook(lambda _: tensor(np.ones((1, 4))))
