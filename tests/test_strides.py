@@ -26,6 +26,10 @@ def peak_bytes(call):
     """The most that Paddle's allocator has out during the call, beyond what it had before."""
     core, place = paddle.base.core, paddle.get_device()
     kind, index = ("host", 0) if place == "cpu" else ("device", int(place.split(":")[1]))
+    if place == "cpu":
+        # Results kept for reuse would hide allocations. One that fills the pool drives them out.
+        pf.full([256 << 20], 0, "uint8")
+        _held = pf.full([256 << 20], 0, "uint8")
     getattr(core, f"{kind}_memory_stat_reset_peak_value")("Allocated", index)
     before = getattr(core, f"{kind}_memory_stat_current_value")("Allocated", index)
     call()
