@@ -111,6 +111,12 @@ def test_residual_of_any_type(dtypes, centered):
     check(37, 520, dtypes[0], centered, "float32", residual_dtype=dtypes[1])
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("shape", [(20001, 24), (3001, 1133), (900, 4096), (70, 50257)])
+def test_many_rows_that_start_anywhere(shape, dtype):
+    check(*shape, dtype, residual_dtype="bfloat16", offset=3)
+
+
 @given(
     rows=st.integers(1, 700),
     width=st.integers(1, 70) | st.integers(1, 3000),

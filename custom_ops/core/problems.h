@@ -138,16 +138,23 @@ struct Elementwise {
   bool is_backward() const { return operands[kIncoming].data; }
 };
 
-// Copies `from`, as a product reads it, to the corner of `to`. It must not be empty.
-inline Elementwise copy_of(Matrix from, Matrix to) {
+// Copies `from` to a tensor of the same shape. It must not be empty.
+inline Elementwise copy_of(Tensor from, Tensor to) {
   // FP8 codes move as bytes, which keeps them as they are.
   if (from.dtype == to.dtype && is_float8(to.dtype)) from.dtype = to.dtype = DType::UInt8;
+  Elementwise copy{BinaryOp::Second, to.dtype, StridePlan(from.shape)};
+  copy.operands[kY] = from, copy.operands[kOut] = to;
+  copy.plan.add_operand(kY, from);
+  copy.plan.add_operand(kOut, to);
+  return copy;
+}
+
+// Copies `from`, as a product reads it, to the corner of `to`.
+inline Elementwise copy_of(const Matrix& from, const Matrix& to) {
   Shape shape{from.rows, from.cols}, strides{from.pitch, 1};
   if (from.transposed) std::swap(shape[0], shape[1]), std::swap(strides[0], strides[1]);
-  Elementwise copy{BinaryOp::Second, to.dtype, StridePlan(shape)};
-  copy.operands[kY] = from, copy.operands[kOut] = to;
-  copy.plan.add_operand(kY, {{}, shape, -1, strides});
-  copy.plan.add_operand(kOut, {{}, shape, -1, {to.pitch, 1}});
+  Elementwise copy =
+      copy_of(Tensor{from, shape, -1, strides}, Tensor{to, shape, -1, {to.pitch, 1}});
   copy.plan.axes[0].strides[kOut] = 1;
   return copy;
 }

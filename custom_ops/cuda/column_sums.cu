@@ -29,11 +29,20 @@ __global__ void __launch_bounds__(kMaxThreads)
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) sum = plus(sum, values[i]);
   }
-  shares[threadIdx.y * blockDim.x + threadIdx.x] = sum;
-  __syncthreads();
+  Acc* const own = shares + threadIdx.y * blockDim.x + threadIdx.x;
+  // Each round folds the rows of threads by a factor of kLoadsInFlight.
+  for (int left = blockDim.y; left > 1;) {
+    const int kept = (left + kLoadsInFlight - 1) / kLoadsInFlight;
+    if (threadIdx.y >= kept && threadIdx.y < left) *own = sum;
+    __syncthreads();
+#pragma unroll
+    for (int i = 1; i < kLoadsInFlight; ++i) {
+      if (threadIdx.y < kept && threadIdx.y + i * kept < left)
+        sum = plus(sum, own[i * kept * blockDim.x]);
+    }
+    left = kept;
+  }
   if (threadIdx.y > 0 || col >= p.width) return;
-#pragma unroll 8
-  for (int y = 1; y < blockDim.y; ++y) sum = plus(sum, shares[y * blockDim.x + threadIdx.x]);
   dispatch_any(out.dtype, [&](auto zero) {
     static_cast<decltype(zero)*>(out.data)[col] = convert<decltype(zero)>(sum);
   });
@@ -46,8 +55,11 @@ void finish_column_sums(Context& context, const ColumnSums& sums) {
   if (!first.data && !second.data) return;
   const int per_thread =
       kLoadsInFlight * (sums.width > 8192 ? 4 : 1);  // wide rows fill the GPU anyway
-  const unsigned down = std::min<int64_t>(ceil_div(sums.parts, per_thread), kMaxThreads / kWarp);
-  const unsigned across = round_up(ceil_div(256, down), kWarp);
+  constexpr int kNarrowest = 8;                      // a memory sector
+  const int64_t wanted = ceil_div(sums.parts, per_thread);
+  const unsigned down = std::min<int64_t>(wanted, kMaxThreads / kNarrowest);
+  const unsigned across =
+      down > kMaxThreads / kWarp ? kNarrowest : round_up(ceil_div(256, down), kWarp);
   const Launch shape{{grid_size(ceil_div(sums.width, across)), second.data ? 2u : 1u},
                      {across, down}};
   dispatch_any(sums.accumulator, [&](auto zero) {

@@ -2,14 +2,12 @@
 // weights and the weights' gradients in registers.
 #include "cuda/column_sums.h"
 #include "cuda/kernels.h"
-#include "cuda/padding.h"
 #include "cuda/row_queue.cuh"
 #include "cuda/row_sums.cuh"
 
 namespace pf::cuda {
 namespace {
 
-constexpr int kMaxPacks = 4;
 constexpr int kGroupThreads = 96;  // with few packs each, more warps share a multiprocessor
 
 // A block takes all the registers of a multiprocessor.
@@ -88,25 +86,22 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
 
 void norm_backward(Context& context, const NormBackward& problem) {
   Params p{problem};
-  for (Buffer* input : {&p.x, &p.dy, &p.d_sum}) *input = aligned(context, *input, p.rows * p.width);
-  const int room = threads_with_room(context, p.tensors(), kMaxPacks);
+  const int room = threads_with_room(context, p.tensors(), max_packs(false));
+  const bool aligned = are_aligned({p.x, p.dy, p.d_sum, p.weight});
   dispatch_pack({p.x, p.dy, p.d_sum, p.dx, p.d_residual}, [&](auto zero, auto pack) {
     using Acc = decltype(zero);
     constexpr int kPack = decltype(pack)::value;
     // Each block costs a row of partial sums, so blocks are as large as can be.
-    p.plan = plan_rows(
-        context,
-        {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room, kGroupThreads, room},
-        p.rows, p.width);
-    dispatch_tile<Acc, kPack, kMaxPacks>(p.plan, {p.weight}, [&](auto* tile) {
+    p.plan = plan_rows(context, {kPack, aligned, max_threads, room, kGroupThreads, room}, p.rows,
+                       p.width);
+    dispatch_tile<Acc, kPack>(p.plan, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
       const auto kernel =
           p.dropout.seed ? norm_backward_kernel<Tile, true> : norm_backward_kernel<Tile, false>;
-      const int shared_bytes =
-          queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
-      keep_resident_teams(context, reinterpret_cast<const void*>(kernel), shared_bytes, p.plan);
+      p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
+      choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
       p.partials = context.scratch<Acc>(2 * p.plan.teams * p.width);
-      launch_rows(context, kernel, p, shared_bytes);
+      launch_rows(context, kernel, p);
     });
   });
   finish_column_sums(context, {p.partials, p.plan.teams, p.width, {p.d_weight, p.d_bias}});

@@ -1,6 +1,5 @@
 // LayerNorm, RMSNorm and their residual forms. A row is read once and held in registers.
 #include "cuda/kernels.h"
-#include "cuda/padding.h"
 #include "cuda/row_queue.cuh"
 #include "cuda/row_sums.cuh"
 #include "math/moments.h"
@@ -9,7 +8,6 @@
 namespace pf::cuda {
 namespace {
 
-constexpr int kMaxPacks = 4;
 constexpr int kGroupThreads = 4;  // fewer would read part of a memory sector
 constexpr int kBlockThreads = 128;
 
@@ -160,15 +158,13 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
 
 void norm_forward(Context& context, const NormForward& problem) {
   Params p{problem, {}, static_cast<float>(problem.width), static_cast<float>(problem.epsilon)};
-  for (Buffer* input : {&p.x, &p.residual}) *input = aligned(context, *input, p.rows * p.width);
-  const int room = threads_with_room(context, p.tensors(), kMaxPacks);
+  const int room = threads_with_room(context, p.tensors(), max_packs(false));
+  const bool aligned = are_aligned({p.x, p.residual, p.weight, p.bias});
   dispatch_pack({p.x, p.residual, p.sum, p.y}, [&](auto zero, auto pack) {
     constexpr int kPack = decltype(pack)::value;
-    p.plan = plan_rows(context,
-                       {kPack, kPack == 2 ? kMaxPacks : 1, kMaxPacks, max_threads, room,
-                        kGroupThreads, kBlockThreads},
+    p.plan = plan_rows(context, {kPack, aligned, max_threads, room, kGroupThreads, kBlockThreads},
                        p.rows, p.width);
-    dispatch_tile<decltype(zero), kPack, kMaxPacks>(p.plan, {p.weight, p.bias}, [&](auto* tile) {
+    dispatch_tile<decltype(zero), kPack>(p.plan, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
       if constexpr (!Tile::kRagged) {
         using Whole = RowTile<typename Tile::Acc, kPack, Tile::kPacks, false, false>;
@@ -178,12 +174,11 @@ void norm_forward(Context& context, const NormForward& problem) {
               p.dropout.seed ? single_row_kernel<Whole, true> : single_row_kernel<Whole, false>, p);
       }
       if constexpr (Tile::kRagged || Tile::kSegmented) {
-        const int shared_bytes =
-            queue_bytes_per_thread(p.tensors(), p.plan.packs) * p.plan.threads * p.plan.groups;
+        p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
         const auto kernel =
             p.dropout.seed ? many_rows_kernel<Tile, true> : many_rows_kernel<Tile, false>;
-        keep_resident_teams(context, reinterpret_cast<const void*>(kernel), shared_bytes, p.plan);
-        launch_rows(context, kernel, p, shared_bytes);
+        choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
+        launch_rows(context, kernel, p);
       }
     });
   });

@@ -101,6 +101,10 @@ PF_DEVICE void blank_outside(unsigned inside, Acc* values, Acc blank = 0) {
   for (int i = 0; i < N; ++i) values[i] = inside >> i & 1 ? values[i] : blank;
 }
 
+PF_DEVICE void prefetch_to_l2(const void* data) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
+
 // For data that is read once: it leaves the first-level cache to the parameters.
 template <typename T, int N>
 PF_DEVICE Pack<T, N> load_once(const T* from) {

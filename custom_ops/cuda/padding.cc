@@ -17,7 +17,7 @@ bool has_aligned_rows(const Matrix& matrix) { return row_alignment(matrix) == kV
 Buffer aligned(Context& context, Buffer buffer, int64_t count) {
   if (is_aligned(buffer.data)) return buffer;
   const Matrix copy = aligned_matrix(context, 1, count, buffer.dtype);
-  elementwise(context, copy_of({buffer, 1, count, copy.pitch}, copy));
+  elementwise(context, copy_of(Matrix{buffer, 1, count, copy.pitch}, copy));
   return copy;
 }
 

@@ -8,10 +8,6 @@ namespace pf::cuda {
 
 inline constexpr int kLongestPanelWalk = 1 << 30;
 
-PF_DEVICE void prefetch_to_l2(const void* data) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
-}
-
 // Vectors change places within a row, so that a fragment's rows spread over the
 // banks: padded rows would slow the copies down.
 struct Panel {

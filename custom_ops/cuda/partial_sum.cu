@@ -6,8 +6,7 @@ namespace pf::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kInArguments = 64;  // addresses that ride with the kernel that uses them
-constexpr int kPerUpload = 480;   // addresses that fit in 4 KiB of arguments
+constexpr int kInArguments = 480;  // addresses that fit in a launch's 4 KiB
 constexpr int kLoadsInFlight = 4;
 constexpr int kMaxShares = 32, kSharingThreads = 256;
 constexpr int kOutputsPerThread = 8;
@@ -15,7 +14,7 @@ constexpr int kOutputsPerThread = 8;
 struct Upload {
   void** to;
   int count;
-  void* addresses[kPerUpload];
+  void* addresses[kInArguments];
 };
 
 __global__ void upload_kernel(const __grid_constant__ Upload p) {
@@ -55,10 +54,10 @@ AddressTable table_of(Context& context, const std::vector<void*>& addresses) {
     return table;
   }
   table.uploaded = context.scratch<void*>(table.count);
-  for (int done = 0; done < table.count; done += kPerUpload) {
-    Upload upload{table.uploaded + done, std::min(kPerUpload, table.count - done)};
+  for (int done = 0; done < table.count; done += kInArguments) {
+    Upload upload{table.uploaded + done, std::min(kInArguments, table.count - done)};
     std::copy_n(addresses.begin() + done, upload.count, upload.addresses);
-    launch(context, upload_kernel, {1, kPerUpload}, upload);
+    launch(context, upload_kernel, {1, kInArguments}, upload);
   }
   return table;
 }

@@ -65,11 +65,11 @@ struct StreamLimits {
 StreamLimits stream_limits(const Product& p) {
   if (!p.is_scaled())
     return {p.b.transposed ? 8 : 4, library_applies_activation(p) ? 0x1p23 : 0x1p25, 4096};
-  if (p.a.dtype == DType::Float32) return {96, 0x1p27, 8192};
-  const int copies = p.n() * size_of(p.out.dtype) % kVectorBytes ? 4 : 1;
+  if (p.a.dtype == DType::Float32) return {96, 0x1p26, 8192};
+  const int copies = p.n() * size_of(p.out.dtype) % kVectorBytes ? 2 : 1;
   if (p.a.dtype == DType::Int8) return {32, copies * 0x1p28, INT64_MAX};
-  return is_half(p.a.dtype) ? StreamLimits{96, copies * 0x1p26, 8192}
-                            : StreamLimits{16, copies * 0x1p27, 16384};
+  return is_half(p.a.dtype) ? StreamLimits{copies * 96, copies * 0x1p26, 8192}
+                            : StreamLimits{16, copies * copies * 0x1p27, 16384};
 }
 
 bool suits_streaming(const Context& context, const Product& p) {
@@ -135,12 +135,14 @@ bool takes_float_rows(Context& context, const Product& p) {
 }
 
 void multiply(Context& context, const Product& p) {
-  if (p.is_scaled() && is_half(p.a.dtype) && suits_hopper(context, p))
+  const bool has_hopper_kernel = suits_hopper(context, p);
+  // Hopper's kernel for float rows by 8-bit weights takes only what it is best at.
+  if (has_hopper_kernel && p.is_scaled() && is_half(p.a.dtype))
     return multiply_on_hopper(context, p);
   if (suits_streaming(context, p)) return stream_weights(context, p);
   if (p.is_scaled() && has_few_long_sums(context, p)) return multiply_scaled(context, p);
   if (multiply_fp8_in_library(context, p)) return;
-  if (suits_hopper(context, p)) return multiply_on_hopper(context, p);
+  if (has_hopper_kernel) return multiply_on_hopper(context, p);
   p.is_scaled() ? multiply_scaled(context, p) : multiply_floats(context, p);
 }
 

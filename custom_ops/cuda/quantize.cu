@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(kMostThreads)
 #pragma unroll
   for (int i = 0; i < N; ++i) largest = max(largest, sizes[i]);
   const auto spread_over_warp = [&] {
-    for (int lanes = 1; lanes < kWarp; lanes *= 2)
+    for (int lanes = 1; lanes < min(blockDim.x, kWarp); lanes *= 2)
       largest = max(largest, shuffle_xor(largest, lanes));
   };
   spread_over_warp();
@@ -132,10 +132,12 @@ void quantize_rows(Context& context, const RowQuantization& p) {
     const int64_t packs = ceil_div(p.q.pitch, kPerVector<T>);
     // A few rows take less time with a pack for each thread.
     const bool is_few = p.x.rows <= device_of(context).multiprocessors;
-    const unsigned across = std::clamp<int64_t>(
-                       round_up(ceil_div(packs, is_few ? 1 : kPacksPerThread), kWarp), kWarp,
-                       kMostThreads),
-                   down = is_few ? 1 : ceil_div(kThreads / 2, across);
+    constexpr int64_t kPacksPerSector = 4;  // of codes, which neighbours had best store at once
+    const int64_t wanted =
+        is_few ? packs
+               : std::max(ceil_div(packs, kPacksPerThread), std::min(packs, kPacksPerSector));
+    const unsigned across = threads_for_row(std::min<int64_t>(wanted, kMostThreads)),
+                   down = ceil_div(is_few ? kWarp : kThreads / 2, across);
     const bool is_even = has_aligned_rows(p.x) && p.x.cols % kPerVector<T> == 0;
     launch(context, is_even ? quantize_kernel<T, true> : quantize_kernel<T, false>,
            {grid_size(ceil_div(p.x.rows, down)), {across, down}}, p);
@@ -148,8 +150,7 @@ void expand_rows(Context& context, const RowExpansion& problem) {
     p.q.data = aligned(context, p.q, p.q.rows * p.q.pitch).data;
     const int64_t threads = ceil_div(p.q.pitch, kPerVector<decltype(zero)> * kPacksPerThread);
     p.blocks_per_row = ceil_div(threads, kThreads);
-    const unsigned across = threads < kWarp ? next_power_of_two(threads)
-                                            : round_up(ceil_div(threads, p.blocks_per_row), kWarp),
+    const unsigned across = threads_for_row(ceil_div(threads, p.blocks_per_row)),
                    down = kThreads / across;
     launch(context, expand_kernel<decltype(zero)>,
            {grid_size(ceil_div(p.q.rows, down) * p.blocks_per_row), {across, down}}, p);

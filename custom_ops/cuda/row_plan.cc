@@ -7,37 +7,40 @@ namespace {
 
 constexpr int kSegmentThreads = 128;
 
-int group_size(int64_t threads) {
-  return threads <= kWarp ? next_power_of_two(threads) : round_up(threads, kWarp);
-}
-
 int most_threads(const RowLimits& limits, int packs) {
   return std::min(limits.room, limits.max_threads(packs));
 }
 
-void cut_into_segments(Context& context, const RowLimits& limits, int64_t row_packs,
-                       RowPlan& plan) {
+void use_segments(RowPlan& plan, int segments) {
+  plan.segments = segments;
+  plan.threads = round_up(ceil_div(plan.row_packs, int64_t{segments} * plan.packs), kWarp);
+}
+
+void cut_into_segments(Context& context, const RowLimits& limits, RowPlan& plan) {
   const auto segments_of = [&](int threads) {
-    return ceil_div(row_packs, threads * limits.max_packs);
+    return ceil_div(plan.row_packs, threads * max_packs(plan.is_ragged));
   };
-  const bool clustered = device_of(context).runs_hopper_code() &&
-                         segments_of(most_threads(limits, limits.max_packs)) <= kMaxCluster;
-  const int64_t segments = segments_of(std::min(limits.room, kSegmentThreads));
-  plan.segments =
-      clustered ? std::min<int64_t>(kMaxCluster, next_power_of_two(segments)) : grid_size(segments);
-  plan.exchange = clustered ? Exchange::Cluster : Exchange::Publish;
-  if (!clustered) plan.published = context.scratch<Pair<double>>(plan.rows * plan.segments);
-  plan.packs = limits.max_packs;
-  plan.threads = round_up(ceil_div(row_packs, int64_t{plan.segments} * plan.packs), kWarp);
+  plan.packs = max_packs(plan.is_ragged);
+  const int64_t fewest = segments_of(most_threads(limits, plan.packs));
+  if (device_of(context).runs_hopper_code() && fewest <= kMaxCluster) {
+    plan.exchange = Exchange::Cluster;
+    return use_segments(plan, fewest);
+  }
+  plan.exchange = Exchange::Publish;
+  use_segments(plan, grid_size(segments_of(std::min(limits.room, kSegmentThreads))));
+  plan.published = context.scratch<Pair<double>>(plan.rows * plan.segments);
 }
 
 // The group with the least idle room among those with enough threads. Few rows need more.
-void choose_group(Context& context, const RowLimits& limits, int64_t row_packs, RowPlan& plan) {
-  const int64_t wanted = std::max<int64_t>(limits.wanted_threads,
-                                           device_of(context).multiprocessors * 256 / plan.rows);
+void choose_group(Context& context, const RowLimits& limits, RowPlan& plan) {
+  // The ends of a ragged row are costly, and short rows then gain from more threads.
+  constexpr int kRaggedThreads = 8;
+  const int64_t wanted = std::max<int64_t>({limits.wanted_threads, plan.is_ragged * kRaggedThreads,
+                                            device_of(context).multiprocessors * 256 / plan.rows});
+  const int most = max_packs(plan.is_ragged), fewest = limits.pack == 2 ? most : 1;
   constexpr int kRowCost = 1;  // what a thread spends on a row besides its packs, in packs
-  for (int packs = limits.max_packs; packs >= limits.min_packs; --packs) {
-    const int threads = group_size(ceil_div(row_packs, packs));
+  for (int packs = most; packs >= fewest; --packs) {
+    const int threads = threads_for_row(ceil_div(plan.row_packs, packs));
     if (threads > most_threads(limits, packs)) continue;
     const bool cheaper = threads * (packs + kRowCost) < plan.threads * (plan.packs + kRowCost);
     if (plan.threads < wanted || cheaper) plan.threads = threads, plan.packs = packs;
@@ -48,12 +51,14 @@ void choose_group(Context& context, const RowLimits& limits, int64_t row_packs, 
 
 RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64_t width) {
   RowPlan plan{rows, width, static_cast<int>(limits.pack / std::gcd<int64_t>(width, limits.pack))};
-  const int64_t row_packs = ceil_div(width + limits.pack - limits.pack / plan.period, limits.pack);
+  plan.row_packs = ceil_div(width + limits.pack - limits.pack / plan.period, limits.pack);
+  plan.is_ragged = plan.period > 1 || !limits.are_inputs_aligned || limits.pack == 2;
   plan.groups = plan.segments = 1;
-  if (row_packs > most_threads(limits, limits.max_packs) * limits.max_packs) {
-    cut_into_segments(context, limits, row_packs, plan);
+  if (plan.row_packs >
+      most_threads(limits, max_packs(plan.is_ragged)) * max_packs(plan.is_ragged)) {
+    cut_into_segments(context, limits, plan);
   } else {
-    choose_group(context, limits, row_packs, plan);
+    choose_group(context, limits, plan);
     const int64_t share = ceil_div(rows, device_of(context).multiprocessors);
     const int64_t groups = std::clamp<int64_t>(
         std::min(limits.block_threads, most_threads(limits, plan.packs)) / plan.threads, 1, share);
@@ -64,11 +69,22 @@ RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64
   return plan;
 }
 
-void keep_resident_teams(Context& context, const void* kernel, int shared_bytes, RowPlan& plan) {
-  int64_t resident = resident_clusters(context, kernel, plan.launch(shared_bytes));
-  if (plan.exchange == Exchange::Publish) resident /= plan.segments;
-  const int step = plan.period / std::gcd(plan.period, plan.groups);
-  plan.teams = std::min(plan.teams, std::max<int64_t>(step, resident / step * step));
+void choose_teams(Context& context, const void* kernel, RowPlan& plan) {
+  constexpr int kMostWaves = 4;
+  constexpr int kSetUp = 3;  // what a team spends besides its rows, in rows
+  const int64_t most = plan.teams, step = plan.period / std::gcd(plan.period, plan.groups);
+  const int last_size = plan.exchange == Exchange::Cluster ? kMaxCluster : plan.segments;
+  int64_t least = INT64_MAX;
+  for (RowPlan other = plan; other.segments <= last_size; use_segments(other, other.segments + 1)) {
+    const int64_t resident = resident_clusters(context, kernel, other.launch()),
+                  parts = plan.exchange == Exchange::Publish ? plan.segments : 1;
+    for (int waves = 1; waves <= kMostWaves && resident > 0; ++waves) {
+      other.teams = std::min(most, std::max(step, waves * resident / parts / step * step));
+      const int64_t time =
+          ceil_div(other.teams * parts, resident) * (ceil_div(most, other.teams) + kSetUp);
+      if (time < least) least = time, plan = other;
+    }
+  }
 }
 
 }  // namespace pf::cuda

@@ -64,6 +64,7 @@ class RowQueue {
   PF_DEVICE void fetch(int tensor, const Buffer& from, int64_t row) const {
     const auto copy = [&](auto zero) {
       const auto* first = tile_.template address<decltype(zero)>(from, row);
+      if (Tile::kRagged && !is_aligned(from.data)) return fetch_shifted(tensor, first, row);
       Tile::each_pack([&](int p) {
         if (tile_.has(p))
           __pipeline_memcpy_async(slot(tensor, p), tile_.pack_address(first, p),
@@ -123,6 +124,20 @@ class RowQueue {
   }
 
  private:
+  // Asynchronous copies cannot shift, so the second-level cache runs ahead instead.
+  template <typename T>
+  PF_DEVICE void fetch_shifted(int tensor, const T* first, int64_t row) const {
+    const int64_t row_step = plan_.teams * blockDim.y;
+    Fetch<T> fetches[Tile::kPacks];
+    Tile::each_pack([&](int p) {
+      const T* pack = tile_.pack_address(first, p);
+      fetches[p].start(pack, tile_.inside(p));
+      if (tile_.has(p) && tile_.is_row(row + row_step))
+        prefetch_to_l2(pack + row_step * plan_.width);
+    });
+    Tile::each_pack([&](int p) { *slot(tensor, p) = bit_cast<uint4>(fetches[p].pack()); });
+  }
+
   static PF_DEVICE unsigned block_size() { return blockDim.x * blockDim.y; }
   PF_DEVICE uint4* slot(int tensor, int p) const {
     return row_slots + slot_ + (1 + tensor * Tile::kPacks + p) * block_size();

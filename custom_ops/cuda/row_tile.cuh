@@ -1,8 +1,8 @@
 // One thread's columns of a row (see row_plan.h), held in registers.
 //
 // Storage types are a run-time choice: kPack is 8 where all are halves, 4 where one is float32, and
-// 2 for float64. A ragged tile takes rows that start and end inside a pack, and parameters of any
-// alignment. The tensors that hold the rows are aligned.
+// 2 for float64. A ragged tile takes rows that start and end inside a pack, and inputs of any
+// alignment. Outputs are aligned.
 #pragma once
 
 #include "core/problems.h"
@@ -228,23 +228,27 @@ class RowTile {
   int phase_, begin_, end_;
 };
 
-// Calls body(tile) with a null pointer to the tile type for this plan. The choices are few, since
-// each costs compile time: float64 has ragged tiles of the most packs only.
-template <typename Acc, int kPack, int kMaxPacks, int kPacks = kMaxPacks, typename Body>
-void dispatch_tile(const RowPlan& plan, std::initializer_list<Buffer> parameters,
-                   const Body& body) {
-  constexpr bool kLargest = kPacks == kMaxPacks;
-  if constexpr (kPack != 2) {
-    if constexpr (kPacks > 1) {
-      if (plan.packs < kPacks)
-        return dispatch_tile<Acc, kPack, kMaxPacks, kPacks - 1>(plan, parameters, body);
-    }
-    const auto is_in_line = [](const Buffer& parameter) { return is_aligned(parameter.data); };
-    if (plan.period == 1 && std::all_of(parameters.begin(), parameters.end(), is_in_line)) {
-      return body(static_cast<RowTile<Acc, kPack, kPacks, false, kLargest>*>(nullptr));
-    }
+template <typename Acc, int kPack, bool kRagged, int kPacks = max_packs(kRagged), typename Body>
+void dispatch_packs(int packs, const Body& body) {
+  if constexpr (kPack != 2 && kPacks > 1) {
+    if (packs < kPacks) return dispatch_packs<Acc, kPack, kRagged, kPacks - 1>(packs, body);
   }
-  body(static_cast<RowTile<Acc, kPack, kPacks, true, kLargest>*>(nullptr));
+  body(static_cast<RowTile<Acc, kPack, kPacks, kRagged, kPacks == max_packs(kRagged)>*>(nullptr));
+}
+
+// Calls body(tile) with a null pointer to the tile type for this plan. The choices are few, since
+// each costs compile time.
+template <typename Acc, int kPack, typename Body>
+void dispatch_tile(const RowPlan& plan, const Body& body) {
+  if constexpr (kPack != 2) {
+    if (!plan.is_ragged) return dispatch_packs<Acc, kPack, false>(plan.packs, body);
+  }
+  dispatch_packs<Acc, kPack, true>(plan.packs, body);
+}
+
+inline bool are_aligned(std::initializer_list<Buffer> inputs) {
+  return std::all_of(inputs.begin(), inputs.end(),
+                     [](const Buffer& input) { return is_aligned(input.data); });
 }
 
 // Calls body(accumulator, pack length) for the widest of the tensors that hold rows.

@@ -1,7 +1,9 @@
 #include <array>
 #include <climits>
 #include <tuple>
+#include <utility>
 
+#include "cuda/bytes.h"
 #include "cuda/device_guard.h"
 #include "cuda/kernels.h"
 #include "cuda/memo.h"
@@ -57,9 +59,12 @@ class Config : public cudaLaunchConfig_t {
 DeviceGuard::DeviceGuard(int device) {
   int current;
   check(cudaGetDevice(&current));
-  if (current == device) return;
-  check(cudaSetDevice(device));
-  previous_ = current;
+  // A new thread reports GPU 0 but has no context, which CUTLASS's calls to the driver need. Going
+  // back would make one on a GPU that the process may never use.
+  thread_local bool has_context = false;
+  const bool is_new = !std::exchange(has_context, true) && current == 0;
+  if (is_new || current != device) check(cudaSetDevice(device));
+  if (!is_new && current != device) previous_ = current;
 }
 
 DeviceGuard::~DeviceGuard() {
@@ -118,9 +123,17 @@ unsigned grid_size(int64_t count) {
   return static_cast<unsigned>(count);
 }
 
+void fill_bytes(const Context& context, void* to, int value, int64_t count) {
+  check(cudaMemsetAsync(to, value, count, stream_of(context)));
+}
+
+void copy_bytes(const Context& context, const void* from, void* to, int64_t count) {
+  check(cudaMemcpyAsync(to, from, count, cudaMemcpyDefault, stream_of(context)));
+  check(cudaStreamSynchronize(stream_of(context)));
+}
+
 void fill_zero(Context& context, const Tensor& tensor) {
-  check(
-      cudaMemsetAsync(tensor.data, 0, tensor.numel() * size_of(tensor.dtype), stream_of(context)));
+  fill_bytes(context, tensor.data, 0, tensor.numel() * size_of(tensor.dtype));
 }
 
 }  // namespace pf::cuda

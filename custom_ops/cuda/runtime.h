@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "core/context.h"
+#include "core/portable.h"
 
 namespace pf::cuda {
 
@@ -39,10 +40,15 @@ void launch(Context& context, void (*kernel)(Params), const Launch& shape, const
 // How many clusters of this shape, or blocks where there is no cluster, the GPU runs at once.
 int resident_clusters(Context& context, const void* kernel, const Launch& shape);
 
+// At least `count` threads that shuffles can span: a power of two up to a warp, or whole warps.
+inline int threads_for_row(int64_t count) {
+  return count <= kWarp ? next_power_of_two(count) : round_up(count, kWarp);
+}
+
 // A grid of `count` blocks.
 unsigned grid_size(int64_t count);
 
-inline bool is_aligned(const void* data) {
+PF_INLINE bool is_aligned(const void* data) {
   return reinterpret_cast<uintptr_t>(data) % kVectorBytes == 0;
 }
 

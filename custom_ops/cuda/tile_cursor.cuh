@@ -43,7 +43,7 @@ struct TileCursor {
 #pragma unroll
     for (int slot = 0; slot < kInputs; ++slot) {
       if (p.operands[slot].step_stride != 0 && count(p, slot, 1) > 0)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(at(p, slot, 1)));
+        prefetch_to_l2(at(p, slot, 1));
     }
   }
 

@@ -48,15 +48,20 @@ class TileShape {
         is_worth_staging(plan_, crossing[0] ? crossing[0] : crossing[1], 1 << pack_bits);
     most_thread_bits_ = ceil_log2(most_tile_threads(staged, p.is_backward()));
 
-    // Whole cache lines for every operand come first; two where rows start anywhere in a line.
-    grow(0,
-         line_bits + (staged && !p.is_backward() && plan_.axes[0].extent % (1 << pack_bits) != 0));
+    // Whole cache lines for every operand come first; more where rows start anywhere in a line.
+    if (staged) {
+      const bool is_ragged = plan_.axes[0].extent % (1 << pack_bits) != 0;
+      grow(0, line_bits + is_ragged * (p.is_backward() ? 1 : 2));
+    } else {
+      grow(0, line_bits - 1);
+      grow_evenly(0, line_bits);
+    }
     for (int axis : crossing) {
       if (axis) grow(axis, line_bits + 1);
     }
     // A sum ends with less work for each element when its blocks are narrow and take more steps.
     if (summed) {
-      grow_evenly(0, pack_bits + kWarpBits - 1);
+      grow_evenly(0, pack_bits + kWarpBits);
       for (int axis = 1; axis < plan_.rank; ++axis) {
         if ((summed >> axis & 1) != (summed & 1)) grow_evenly(axis, 63);
       }
@@ -155,7 +160,7 @@ void describe_operand(TilePlan& t, const Elementwise& p, const TileWalk& walk, S
 // Enough blocks for several waves, so that they even out; but a part of a sum must be worth
 // storing.
 void share_steps(TilePlan& t, const TileWalk& walk, const Device& device, unsigned summed) {
-  constexpr int64_t kThreadsPerMultiprocessor = 1024, kTermsWorthAPart = 64, kWavesOfASum = 4;
+  constexpr int64_t kThreadsPerMultiprocessor = 1024, kTermsWorthAPart = 64, kWavesOfASum = 2;
   const int64_t per_wave = device.multiprocessors * kThreadsPerMultiprocessor / t.launch.block.x;
   const int64_t waves = ceil_div(walk.groups * walk.steps, per_wave);
   // Steps share a block's set-up, which costs least where the plan is simplest.

@@ -73,18 +73,34 @@ PF_DEVICE void add_tile(const Params& p, const char* stage, int tile, int split,
   }
 }
 
+// Results of one column, `step` rows apart. Together, so that their latencies overlap.
+constexpr int kBatch = 4;
+
 template <typename Sum>
-PF_DEVICE void finish(const Product& p, int64_t row, int64_t col, Sum sum, float value) {
-  const int64_t at = row * p.n() + col;
-  if (p.out.dtype == DType::Int32) return void(static_cast<int32_t*>(p.out.data)[at] = sum);
-  const auto write = [&](const Buffer& to, float value) {
-    if (p.out.dtype == DType::Float32) return void(static_cast<float*>(to.data)[at] = value);
-    static_cast<uint16_t*>(to.data)[at] =
-        p.out.dtype == DType::Float16 ? narrow<Float16>(value).bits : narrow<BFloat16>(value).bits;
+PF_DEVICE void finish(const Product& p, int64_t row, int step, int rows_left, int64_t col,
+                      const Sum (&sums)[kBatch], float (&values)[kBatch]) {
+  const auto write_each = [&](const Buffer& to, const auto& result) {
+    auto* first = static_cast<decltype(result(0))*>(to.data) + row * p.n() + col;
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (i * step < rows_left) first[i * step * p.n()] = result(i);
+    }
   };
-  if (p.preactivation.data) write(p.preactivation, value);
-  dispatch_activation(p.activation, [&](auto activation) { value = activation.value(value); });
-  write(p.out, value);
+  if (p.out.dtype == DType::Int32)
+    return write_each(p.out, [&](int i) { return static_cast<int32_t>(sums[i]); });
+  const auto write = [&](const Buffer& to) {
+    if (p.out.dtype == DType::Float32) return write_each(to, [&](int i) { return values[i]; });
+    write_each(to, [&](int i) {
+      return p.out.dtype == DType::Float16 ? narrow<Float16>(values[i]).bits
+                                           : narrow<BFloat16>(values[i]).bits;
+    });
+  };
+  if (p.preactivation.data) write(p.preactivation);
+  dispatch_activation(p.activation, [&](auto activation) {
+#pragma unroll
+    for (float& value : values) value = activation.value(value);
+  });
+  write(p.out);
 }
 
 // Each group is 8 rows of `a`.
@@ -113,10 +129,11 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   };
 
   // The second-level cache stays right whatever the previous kernel still writes.
-  if (kTransposed) weights.prefetch(2);
+  const bool prefetches = first_row == 0;
+  if (kTransposed && prefetches) weights.prefetch(2);
   const int own_col = threadIdx.x % columns;
   const int64_t nearest_col = min(first_col + own_col, p.n() - 1);
-  if (threadIdx.x < columns) ColumnTerms::prefetch(p, nearest_col);
+  if (prefetches && threadIdx.x < columns) ColumnTerms::prefetch(p, nearest_col);
   await_previous_kernel();
 
 #pragma unroll 1
@@ -146,12 +163,22 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   }
   __syncthreads();
   if (first_col + own_col >= p.n()) return;
+  const int step = 2 * p.splits;
 #pragma unroll 1
-  for (int row = threadIdx.x / columns; row < rows; row += 2 * p.splits) {
-    Sum sum = 0;
+  for (int row = threadIdx.x / columns; row < rows; row += kBatch * step) {
+    const auto nearest_row = [&](int i) { return min(row + i * step, rows - 1); };
+    Sum totals[kBatch] = {};
+    float values[kBatch];
 #pragma unroll 2
-    for (int s = 0; s < p.splits; ++s) sum += shares[s * results + row * columns + own_col];
-    finish(p, first_row + row, first_col + own_col, sum, terms.applied(sum, row_scales[row]));
+    for (int s = 0; s < p.splits; ++s) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        totals[i] += shares[s * results + nearest_row(i) * columns + own_col];
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      values[i] = terms.applied(totals[i], row_scales[nearest_row(i)]);
+    finish(p, first_row + row, step, rows - row, first_col + own_col, totals, values);
   }
 #endif
 }
@@ -185,10 +212,13 @@ template <typename A, typename W, bool kTransposed = true>
 void run(Context& context, const Product& product) {
   constexpr int kMostGroups = band_rows(sizeof(A), sizeof(W), kTransposed) / 8;
   const Device device = device_of(context);
-  // Lower bands make more blocks, where there are too few columns for that.
+  // Lower bands make more blocks, where there are too few columns for that. They read the weights
+  // more often, which costs little where the sums are short.
   const int64_t strips = ceil_div(product.n(), kTileColumns);
+  const bool is_short = product.k() * size_of(product.b.dtype) <= 2 * kTileBytes;
+  const int64_t blocks_across = is_short ? ceil_div(strips, kMostWarps) : strips;
   int groups = std::min<int64_t>(next_power_of_two(ceil_div(product.m(), 8)), kMostGroups);
-  while (groups > 1 && strips * ceil_div(product.m(), 4 * groups) <= device.multiprocessors)
+  while (groups > 1 && blocks_across * ceil_div(product.m(), 4 * groups) <= device.multiprocessors)
     groups /= 2;
   const Params p = plan_stream(device, product, groups);
   const auto kernel = groups == 1 ? weight_stream_kernel<A, W, kTransposed, 1>
