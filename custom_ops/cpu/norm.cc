@@ -54,8 +54,12 @@ PF_INLINE void find_stats(const NormForward& p, const Batch<T>& batch, const T* 
     Moments<T> moments(guess(row), stats[row], mean_share);
     if (moments.imprecise)
       moments = {moments.mean, sums_about(moments.mean, x + row * width, width, {}), mean_share};
-    stats[row] = {moments.mean,
-                  1 / std::sqrt((moments.squares < 0 ? 0 : moments.squares) * share + epsilon)};
+    stats[row] = {moments.mean, moments.squares};
+  }
+#pragma omp simd
+  for (int64_t row = 0; row < batch.rows; ++row) {
+    const T squares = stats[row].second;
+    stats[row].second = 1 / std::sqrt((squares < 0 ? 0 : squares) * share + epsilon);
   }
 }
 
@@ -77,9 +81,8 @@ PF_INLINE void forward_batch(const NormForward& p, const Batch<T>& batch, const 
   const Upcoming inputs(batch.next_of(p.x), batch.next_of(p.residual));
   for (int64_t at = 0; at < size; at += width, ++stats) {
     const T mean = stats->first, rstd = stats->second;
-    each_lane<T>(0, width, inputs + at, [=](int64_t i, int) {
-      y[at + i] = (x[at + i] - mean) * rstd * weight[i] + bias[i];
-    });
+    each_index<T>(width, inputs + at,
+                  [=](int64_t i) { y[at + i] = (x[at + i] - mean) * rstd * weight[i] + bias[i]; });
   }
   write_run(y, batch.of(p.y), size);
 }
@@ -113,7 +116,7 @@ PF_INLINE void backward_batch(const NormBackward& p, const Batch<T>& batch, cons
     const T mean = stats[row].first, rstd = stats[row].second;
     const T offset = p.centered ? sums[row].first * share : 0,
             slope = sums[row].second * share * rstd;
-    each_lane<T>(0, width, then_wanted + at, [=](int64_t i, int) {
+    each_index<T>(width, then_wanted + at, [=](int64_t i) {
       dx[at + i] = (dy[at + i] * weight[i] - offset - (x[at + i] - mean) * slope) * rstd;
     });
   }

@@ -10,7 +10,7 @@ namespace {
 // A tile's sums stay in the first-level cache while the inputs stream through.
 constexpr int64_t kTileElements = 2048;
 constexpr int kStreams = 8;  // inputs read side by side, which keeps more requests in flight
-constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kRowsAhead = 8, kDensePitch = 128;
 constexpr int64_t kCopiedBytes = 65536;
 constexpr int64_t kCacheBytes = 32 << 20;  // larger results will be read from memory anyway
 
@@ -22,26 +22,35 @@ struct Tile {
 template <int kCount, typename T>
 PF_INLINE void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_sums) {
   alignas(64) T spares[kCount][kTileElements];
-  const int64_t cols = tile.cols;
+  const DType dtype = p.narrow.dtype;
+  const int64_t cols = tile.cols, bytes = size_of(dtype), pitch = p.width * bytes;
+  // The processor's own prefetcher needs long runs, or rows that lie close together.
+  const bool prefetches = p.length < kTileElements / 2 && pitch > kDensePitch;
   for (; first + kCount <= p.wide.size(); first += kCount) {
-    for (int64_t r = 0; r < tile.rows; ++r) {
-      const T* values[kCount];
-      for (int j = 0; j < kCount; ++j) {
-        const Buffer row =
-            Buffer{p.wide[first + j], p.narrow.dtype}.advanced(tile.corner + r * p.width);
-        // The processor's own prefetcher needs long runs.
-        if (p.length < kTileElements / 2)
-          prefetch_run(row.advanced(kRowsAhead * p.width).data, cols * size_of(row.dtype));
-        values[j] = read_run(row, cols, spares[j]);
-      }
-      T* sums = tile_sums + r * cols;
-#pragma omp simd
-      for (int64_t i = 0; i < cols; ++i) {
-        T sum = first > 0 ? sums[i] : 0;
+    char* corners[kCount];
+    for (int j = 0; j < kCount; ++j)
+      corners[j] = static_cast<char*>(p.wide[first + j]) + tile.corner * bytes;
+    const auto add_rows = [&](const auto& read_row) {
+      for (int64_t r = 0; r < tile.rows; ++r) {
+        const T* values[kCount];
 #pragma GCC unroll 8
-        for (int j = 0; j < kCount; ++j) sum += values[j][i];
-        sums[i] = sum;
+        for (int j = 0; j < kCount; ++j) {
+          if (prefetches) prefetch_run(corners[j] + (r + kRowsAhead) * pitch, cols * bytes);
+          values[j] = read_row(corners[j] + r * pitch, j);
+        }
+        T* sums = tile_sums + r * cols;
+        each_index<T>(cols, {}, [&](int64_t i) {
+          T sum = sums[i];
+#pragma GCC unroll 8
+          for (int j = 0; j < kCount; ++j) sum += values[j][i];
+          sums[i] = sum;
+        });
       }
+    };
+    if (std::is_same_v<T, float> && is_half(dtype)) {
+      add_rows([&](char* row, int j) { return read_run({row, dtype}, cols, spares[j]); });
+    } else {
+      add_rows([](char* row, int) { return reinterpret_cast<const T*>(row); });
     }
   }
   if constexpr (kCount > 1) add_inputs<kCount / 2>(p, first, tile, tile_sums);
@@ -53,7 +62,7 @@ PF_INLINE void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_
   alignas(64) T spare[kTileElements];
   const Buffer out = p.narrow.advanced(row * p.length + col);
   T* sums = run_for(out, spare);
-
+  std::fill_n(sums, rows * cols, T{0});
   add_inputs<kStreams>(p, 0, {row * p.width + p.start + col, rows, cols}, sums);
   write_run(sums, out, rows * cols);
 }

@@ -116,9 +116,11 @@ bool multiply_tiles(Context& context, const Product& p) {
   constexpr int kLeastHeight = 8, kWidthWorthATile = 48;
   const int threads = threads_for(ceil_div(n, 16) * ceil_div(m, kLeastHeight),
                                   (m / 4 + 1) * (n + 16) * (k / 8 + 4));
+  // Short sums cost less than a trip of their tile through the last-level cache.
+  const int64_t most_height = std::clamp<int64_t>(2 * k, kTileHeight / 8, kTileHeight);
   // Narrow weights leave the threads to share the rows.
   const int64_t wanted_down =
-      std::max(ceil_div(m, kTileHeight),
+      std::max(ceil_div(m, most_height),
                std::min(threads / ceil_div(n, kWidthWorthATile), m / kLeastHeight));
   const int64_t height = ceil_div(m, wanted_down), down = ceil_div(m, height);
   const int64_t wanted_across = ceil_div(round_up(ceil_div(n, kTileWidth) * down, threads), down);

@@ -85,19 +85,26 @@ class Upcoming {
 template <typename T>
 inline constexpr int kLanes = 128 / sizeof(T);
 
-// Calls step(i, lane) for i in [begin, end), where lane is (i - begin) % kLanes<T>.
-template <typename T, typename Step>
-PF_INLINE void each_lane(int64_t begin, int64_t end, const Upcoming& upcoming, const Step& step) {
-  for (; begin + kLanes<T> <= end; begin += kLanes<T>) {
-    upcoming.prefetch<T, kLanes<T>>(begin);
-#pragma GCC ivdep
-#pragma GCC unroll 4
-    for (int lane = 0; lane < kLanes<T>; ++lane) step(begin + lane, lane);
-  }
-  if (begin == end) return;
-  upcoming.prefetch<T, kLanes<T>>(begin);
+// Calls step(i, lane) for as many whole runs of kCount as [begin, end) holds, and returns their
+// end.
+template <typename T, int kCount, typename Step>
+PF_INLINE int64_t each_run(int64_t begin, int64_t end, const Upcoming& upcoming, const Step& step) {
+  for (; begin + kCount <= end; begin += kCount) {
+    upcoming.prefetch<T, kCount>(begin);
 #pragma omp simd
-  for (int lane = 0; lane < static_cast<int>(end - begin); ++lane) step(begin + lane, lane);
+    for (int lane = 0; lane < kCount; ++lane) step(begin + lane, lane);
+  }
+  return begin;
+}
+
+// Calls step(i) for i in [0, count). Runs of fixed lengths spare short rows a loop's set-up.
+template <typename T, typename Step>
+PF_INLINE void each_index(int64_t count, const Upcoming& upcoming, const Step& step) {
+  const auto any_lane = [&](int64_t i, int) { step(i); };
+  int64_t done = each_run<T, kLanes<T>>(0, count, upcoming, any_lane);
+  done = each_run<T, kLanes<T> / 4>(done, count, upcoming, any_lane);
+  done = each_run<T, kLanes<T> / 8>(done, count, {}, any_lane);
+  for (int i = 0; i < 3 && done < count; ++i) step(done++);
 }
 
 template <int kCount, typename T>
@@ -112,24 +119,35 @@ PF_INLINE T tree_sum(const T* values) {
   }
 }
 
+// Adds whole runs of kCount from `done` on to `sums`, with a partial sum for each lane.
+template <int kCount, typename T, typename Add>
+PF_INLINE void sum_runs(int64_t& done, int64_t end, const Upcoming& upcoming, const Add& add,
+                        Pair<T>& sums) {
+  if (done + kCount > end) return;
+  T firsts[kCount], seconds[kCount];
+#pragma omp simd
+  for (int lane = 0; lane < kCount; ++lane) firsts[lane] = seconds[lane] = 0;
+  done = each_run<T, kCount>(done, end, upcoming,
+                             [&](int64_t i, int lane) { add(i, firsts[lane], seconds[lane]); });
+  sums.first += tree_sum<kCount>(firsts), sums.second += tree_sum<kCount>(seconds);
+}
+
 // Calls add(i, first, second) for i in [0, count) and returns the two sums. Several vectors of
 // partial sums hide the latency of addition, and long runs carry over into double.
 template <typename T, typename Add>
 PF_INLINE Pair<T> sum_pairs(int64_t count, const Upcoming& upcoming, const Add& add) {
-  constexpr int64_t kRun = 256 * kLanes<T>;
+  constexpr int64_t kCarry = 256 * kLanes<T>;
   double first = 0, second = 0;
-  for (int64_t at = 0; at < count; at += kRun) {
-    T firsts[kLanes<T>], seconds[kLanes<T>];
-#pragma omp simd
-    for (int lane = 0; lane < kLanes<T>; ++lane) firsts[lane] = seconds[lane] = 0;
-    each_lane<T>(at, count - at < kRun ? count : at + kRun, upcoming,
-                 [&](int64_t i, int lane) { add(i, firsts[lane], seconds[lane]); });
-    const Pair<T> sums{tree_sum<kLanes<T>>(firsts), tree_sum<kLanes<T>>(seconds)};
-    if (count <= kRun) return sums;
-    first += sums.first;
-    second += sums.second;
+  for (int64_t done = 0;;) {
+    const int64_t end = std::min(count, done + kCarry);
+    Pair<T> sums{};
+    sum_runs<kLanes<T>>(done, end, upcoming, add, sums);
+    sum_runs<kLanes<T> / 4>(done, end, upcoming, add, sums);
+    for (; done < end; ++done) add(done, sums.first, sums.second);
+    if (count <= kCarry) return sums;
+    first += sums.first, second += sums.second;
+    if (done == count) return {static_cast<T>(first), static_cast<T>(second)};
   }
-  return {static_cast<T>(first), static_cast<T>(second)};
 }
 
 }  // namespace pf::cpu
