@@ -54,3 +54,6 @@ class Case:
     compiles: bool = True  # whether torch.compile has anything to fuse
     shows_memory: bool = False  # on a GPU
     error: float = 0  # the share by which a peer's result may differ beyond rounding
+    # Checks the result in place of the peers. Given some rows of both operands in NumPy, it returns
+    # the result's values in those rows and columns.
+    exact: Function | None = None

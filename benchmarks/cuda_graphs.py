@@ -52,10 +52,14 @@ class Graph:
         return milliseconds.value / 1000
 
 
+def current_stream() -> int:
+    current = paddle.device.current_stream().stream_base
+    return int(getattr(current, "raw_stream", None) or current.cuda_stream)
+
+
 def capture(calls: Callable[[], Any]) -> Graph:
     """Records what `calls` puts on Paddle's current stream."""
-    current = paddle.device.current_stream().stream_base
-    stream = getattr(current, "raw_stream", None) or current.cuda_stream
+    stream = current_stream()
     recorded, executable = c_void_p(), c_void_p()
     _call("cuStreamBeginCapture_v2", c_void_p(stream), _RELAXED_CAPTURE)
     try:

@@ -40,6 +40,21 @@ def host_values(operand: Operand, seed: int) -> np.ndarray:
     return np.resize(np.roll(pool, -start), operand.stored_shape)
 
 
+def _decoded(values: np.ndarray) -> np.ndarray:
+    is_bfloat16 = values.dtype == np.uint16
+    return (values.astype(np.uint32) << 16).view(np.float32) if is_bfloat16 else values
+
+
+def sampled_rows(operands: list[Operand]) -> list[np.ndarray]:
+    """The rows of a and b that make up a sample of a @ b.T."""
+    steps = _sampling_steps([operand.shape[0] for operand in operands])
+    stored = [host_values(o, seed).ravel()[o.offset :] for seed, o in enumerate(operands)]
+    return [
+        _decoded(values.reshape(operand.shape)[::step]).astype(np.float32)
+        for operand, values, step in zip(operands, stored, steps, strict=True)
+    ]
+
+
 def as_list(outputs: Any) -> list[Any]:
     return list(outputs) if isinstance(outputs, list | tuple) else [outputs]
 
@@ -82,12 +97,7 @@ class Paddle:
         shape = [-(-size // step) for size, step in zip(tensor.shape, steps, strict=True)]
         dense = pf.scale(tensor.detach())  # which starts where its memory does
         strides = [stride * step for stride, step in zip(dense.strides, steps, strict=True)]
-        values = pf.scale(paddle.as_strided(dense, shape, strides)).cpu().numpy()
-        return (
-            (values.astype(np.uint32) << 16).view(np.float32)
-            if values.dtype == np.uint16
-            else values
-        )
+        return _decoded(pf.scale(paddle.as_strided(dense, shape, strides)).cpu().numpy())
 
     def with_backward(
         self, function: Function, inputs: Sequence[Any], incoming: Sequence[Any]

@@ -18,7 +18,7 @@ import numpy as np
 
 import paddle_fused as pf
 from benchmarks.case import Case, Function, Operand
-from benchmarks.frameworks import Paddle, Torch, as_list, host_values, torch
+from benchmarks.frameworks import Paddle, Torch, as_list, host_values, sampled_rows, torch
 from benchmarks.results import OURS, Result, as_micros
 
 Framework = Paddle | Torch
@@ -62,7 +62,7 @@ class Bench:
         )
         for name, framework, function in self._contenders(case):
             try:
-                if name in (OURS, "Paddle", "PyTorch"):
+                if name == OURS or (name in ("Paddle", "PyTorch") and not case.exact):
                     samples[name] = [
                         framework.sample(out) for out in as_list(function(*inputs(framework)[0]))
                     ]
@@ -75,6 +75,8 @@ class Bench:
                 if name == OURS:
                     raise
                 print(f"{case.name}: {name} did not run: {error!r:.100}", file=sys.stderr)
+        if case.exact:
+            samples["NumPy"] = [case.exact(*sampled_rows(case.operands))]
         _check_agreement(case, samples)
         for sizes in dict.fromkeys(case.products):
             timers[str(sizes)] = self._bare_product(sizes, case.operands[0].dtype)

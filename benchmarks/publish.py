@@ -9,7 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks import tables
-from benchmarks.results import PUBLISHED, load
+from benchmarks.results import PUBLISHED, fingerprint, load
 
 DOCS = Path(__file__).parents[1] / "docs"
 PANELS = [
@@ -50,4 +50,4 @@ def chart() -> Figure:
 if __name__ == "__main__":
     page = DOCS / "performance.md"
     page.write_text(tables.filled(page.read_text(encoding="utf-8")), encoding="utf-8")
-    chart().savefig(DOCS / "speed.png", dpi=130)
+    chart().savefig(DOCS / "speed.png", dpi=130, metadata={"Source": fingerprint()})

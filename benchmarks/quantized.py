@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import paddle
 
 import paddle_fused as pf
@@ -15,6 +16,7 @@ from benchmarks.linear import Sizes
 
 GPU_SIZES = [(4096, 4096, 14336), (32, 4096, 14336), (1, 4096, 14336)]
 CPU_SIZES = [(1024, 768, 3072), (16, 4096, 4096), (1, 4096, 4096)]
+LARGEST_CODES = {"int8": 127, "int8_weight": 127, "fp8": 448}
 MODES = ["int8", "int8_weight", *["fp8"] * (int(paddle.version.major) >= 3)]
 
 
@@ -31,14 +33,20 @@ def cases(on_gpu: bool) -> Iterator[Case]:
     yield quantize(Operand((16384, 4096), "bfloat16"))
 
 
-def _int8_rows(x: Any) -> tuple[Any, Any]:
-    scale = x.abs().amax(-1, keepdim=True).float() / 127
-    return (x / scale).round().to(torch.int8), scale
+def _rounded_rows(x: Any, mode: str = "int8") -> tuple[Any, Any]:
+    scale = x.abs().amax(-1, keepdim=True).float() / LARGEST_CODES[mode]
+    codes = x / scale
+    return codes.to(torch.float8_e4m3fn) if mode == "fp8" else codes.round().to(torch.int8), scale
 
 
-def _fp8_rows(x: Any) -> tuple[Any, Any]:
-    scale = x.abs().amax(-1, keepdim=True).float() / 448
-    return (x / scale).to(torch.float8_e4m3fn), scale
+def _exact_layer(mode: str, x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def rounded(rows: np.ndarray) -> np.ndarray:
+        scale = np.abs(rows).max(-1, keepdims=True) / np.float32(LARGEST_CODES[mode])
+        codes = rows / scale
+        step = 2.0 ** (np.maximum(np.frexp(codes)[1], -5) - 4) if mode == "fp8" else 1
+        return np.asarray(np.rint(codes / step) * step * scale)
+
+    return np.asarray((x if mode == "int8_weight" else rounded(x)) @ rounded(weight).T)
 
 
 def _padded(x: Any, rows: int) -> Any:
@@ -51,10 +59,10 @@ def _unfused_layer(mode: str, n: int, x: Any, weight: Any, weight_scale: Any) ->
     if mode == "int8_weight":
         return torch.nn.functional.linear(x, weight.to(x.dtype)) * weight_scale.t().to(x.dtype)
     if mode == "fp8":
-        codes, scale = _fp8_rows(_padded(x, 0))
+        codes, scale = _rounded_rows(_padded(x, 0), mode)
         out = torch._scaled_mm(codes, weight.t(), scale, weight_scale.t(), out_dtype=torch.bfloat16)
     else:
-        codes, scale = _int8_rows(_padded(x, 17))
+        codes, scale = _rounded_rows(_padded(x, 17))
         out = torch._int_mm(codes, weight.t()) * scale * weight_scale.t()
     return out[: len(x), :n].to(x.dtype)
 
@@ -66,7 +74,7 @@ def _peer_layer(mode: str, compiles: bool = False) -> Function:
     def codes(weight: Any) -> Any:
         if mode != "int8_weight":
             weight = _padded(weight, len(weight) + -len(weight) % 16)
-        return (_fp8_rows if mode == "fp8" else _int8_rows)(weight)
+        return _rounded_rows(weight, mode)
 
     layer = functools.cache(
         lambda: torch.compile(_unfused_layer, dynamic=False) if compiles else _unfused_layer
@@ -96,7 +104,7 @@ def int8_product(sizes: Sizes, out_dtype: str) -> Case:
 def fp8_product(sizes: Sizes) -> Case:
     m, k, n = sizes
     ours = functools.cache(lambda x: pf.quantize(x, "float8_e4m3fn"))
-    theirs = functools.cache(_fp8_rows)
+    theirs = functools.cache(lambda x: _rounded_rows(x, "fp8"))
     return Case(
         name=f"fp8 product {m}x{k}x{n} to bfloat16",
         operands=[Operand((rows, k), "bfloat16") for rows in (m, n)],
@@ -118,7 +126,7 @@ def quantize(x: Operand) -> Case:
         operands=[x],
         ours=lambda x: pf.quantize(x, "int8"),
         stock=None,
-        eager=_int8_rows,
+        eager=_rounded_rows,
         traffic=x.bytes + Operand(x.shape, "int8").bytes,
     )
 
@@ -149,6 +157,5 @@ def case(mode: str, sizes: Sizes, dtype: str) -> Case:
         eager=lambda x, weight: (unfused if x.is_cuda else in_floats)(x, weight),
         traffic=x.bytes + k * n + out.bytes,
         specialists={"float": in_floats, "compile": _peer_layer(mode, compiles=True)},
-        # Over few results, the size of the rounding error varies.
-        error=(0.05 if mode == "fp8" else 0.02) * (1 + 4 / (m * n) ** 0.5),
+        exact=functools.partial(_exact_layer, mode),
     )

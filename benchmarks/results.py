@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -39,6 +40,12 @@ def stored(results: Iterable[Result], machine: str, path: Path) -> Iterator[Resu
             fields = {name: value for name, value in asdict(result).items() if value}
             print(json.dumps(fields, separators=(",", ":")), file=file, flush=True)
             yield result
+
+
+def fingerprint() -> str:
+    """Of the published sweeps. The chart carries it, so that a test can tell when it is stale."""
+    sweeps = sorted(PUBLISHED.glob("sweep-*.jsonl"))
+    return hashlib.sha256(repr([load(path) for path in sweeps]).encode()).hexdigest()
 
 
 def load(path: Path) -> tuple[str, list[Result]]:

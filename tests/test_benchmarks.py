@@ -5,7 +5,7 @@ from processes import ROOT
 
 from benchmarks import sweep, tables
 from benchmarks.measure import Bench
-from benchmarks.results import OURS, Result, load, stored
+from benchmarks.results import OURS, Result, fingerprint, load, stored
 
 
 def test_a_seed_decides_the_sweep():
@@ -41,3 +41,4 @@ def test_the_summary_counts_losses_and_cases_near_the_floor():
 def test_the_documented_figures_are_the_stored_ones():
     page = (ROOT / "docs/performance.md").read_text(encoding="utf-8")
     assert tables.filled(page) == page
+    assert fingerprint().encode() in (ROOT / "docs/speed.png").read_bytes()
