@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CUTLASS = "nvidia-cutlass==4.2.*"
-OLDEST_CUDA = 12
+OLDEST_CUDA = "12.1"
 ARCHITECTURES_WITHOUT_A_GPU = ["8.0", "9.0"]
 
 
@@ -34,7 +34,7 @@ def find_toolkit() -> Toolkit:
     banner = subprocess.check_output([home / "bin/nvcc", "--version"], text=True)
     version = re.findall(r"release (\d+\.\d+)", banner)[0]
     major = int(version.split(".")[0])
-    if major < OLDEST_CUDA:
+    if float(version) < float(OLDEST_CUDA):
         sys.exit(f"paddle_fused needs CUDA {OLDEST_CUDA} or later, but {home} is CUDA {version}.")
 
     own = [home, *home.glob("targets/*")]
@@ -42,7 +42,8 @@ def find_toolkit() -> Toolkit:
         Path(entry, "nvidia", name) for entry in sys.path for name in (f"cu{major}", "cublas")
     ]
     runtime = _find_library(own, "cuda_runtime_api.h", "libcudart_static.a")
-    cublaslt = _find_library(own + wheels, "cublasLt.h", f"libcublasLt.so.{major}")
+    # A process has one cuBLASLt, and Paddle's cuBLAS needs the wheel's.
+    cublaslt = _find_library(wheels + own, "cublasLt.h", f"libcublasLt.so.{major}")
     if runtime is None:
         sys.exit(f"The CUDA toolkit in {home} lacks cuda_runtime_api.h or libcudart_static.a.")
     if cublaslt is None:

@@ -1,26 +1,19 @@
-"""What to compile and link, for the Paddle of the running Python."""
+"""What to compile and link, for the user's Paddle."""
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from setuptools import Extension
 
-from build_support import cuda_toolkit
-
-try:
-    import paddle
-    from paddle.utils.cpp_extension import CppExtension, CUDAExtension
-except ModuleNotFoundError as error:
-    sys.exit(
-        f"paddle_fused builds against an installed Paddle ({error}). "
-        "Install Paddle, then run `make install` or `pip install --no-build-isolation .`"
-    )
+from build_support import cuda_toolkit, environment
 
 SOURCES = Path("custom_ops")
-PADDLE_LIBS = Path(paddle.__file__).parent / "libs"
+ONEDNN = "libdnnl.so.3"
 
 # Without traps, the compiler may vectorise selects; values stay IEEE.
 CXX_FLAGS = [
@@ -44,6 +37,7 @@ NVCC_FLAGS = [
 
 def describe_extension() -> Extension:
     """The extension, with `nvcc_commands` and `build_info` added for NinjaBuild."""
+    paddle = _import_paddle()
     custom_device = os.environ.get("PADDLE_FUSED_CUSTOM_DEVICE")
     with_cuda = paddle.is_compiled_with_cuda() or bool(custom_device)
     capabilities = cuda_toolkit.architectures() if with_cuda else []
@@ -55,10 +49,9 @@ def describe_extension() -> Extension:
     if toolkit:
         os.environ["CUDA_HOME"] = str(toolkit.home)  # CUDAExtension looks there
 
-    kind = CUDAExtension if paddle.is_compiled_with_cuda() else CppExtension
+    helpers = paddle.utils.cpp_extension
+    kind = helpers.CUDAExtension if paddle.is_compiled_with_cuda() else helpers.CppExtension
     extension: Extension = kind(sources)
-    extension.name = "paddle_fused._C"
-    extension.depends = [str(path) for path in SOURCES.rglob("*.*")]
     extension.extra_compile_args = [
         *CXX_FLAGS,
         "-DNDEBUG",
@@ -67,7 +60,12 @@ def describe_extension() -> Extension:
     ]
     # The runtime is linked statically: Paddle's may be of another major version.
     extension.extra_link_args = [flag for flag in extension.extra_link_args if flag != "-lcudart"]
-    _link_cpu_libraries(extension)
+    # Where Paddle will be when the package runs. The one imported here may be a temporary copy.
+    homes = ["$ORIGIN/../paddle", environment.users_paddle() or environment.future_paddle()]
+    extension.runtime_library_dirs = [
+        f"{home}/{name}" for home in homes for name in ("libs", "base")
+    ]
+    _link_cpu_libraries(extension, Path(paddle.__file__).parent / "libs")
     nvcc_commands: dict[str, list[str]] = {}
     build_info: dict[str, object] = {
         "paddle": paddle.__version__,
@@ -87,20 +85,21 @@ def describe_extension() -> Extension:
     return extension
 
 
-def _link_cpu_libraries(extension: Extension) -> None:
+def _import_paddle() -> Any:
+    environment.require_a_safe_paddle()
+    if environment.users_paddle():
+        sys.path[:0] = environment.users_path()
+    return importlib.import_module("paddle")
+
+
+def _link_cpu_libraries(extension: Extension, folder: Path) -> None:
     """Uses Paddle's own thread pool and matrix libraries where its wheel has them."""
-
-    def bundled(name: str, otherwise: str) -> str:
-        return f"-l:{name}" if (PADDLE_LIBS / name).exists() else otherwise
-
-    extension.library_dirs.append(str(PADDLE_LIBS))
-    extension.runtime_library_dirs.append(str(PADDLE_LIBS))
-    extension.extra_link_args += [
-        bundled("libiomp5.so", "-fopenmp"),
-        bundled("libmklml_intel.so", "-lopenblas"),
-    ]
-    if onednn := bundled("libdnnl.so.3", ""):
-        extension.extra_link_args.append(onednn)
+    fallbacks = {"libiomp5.so": "-fopenmp", "libmklml_intel.so": "-lopenblas", ONEDNN: ""}
+    bundled = [name for name in fallbacks if (folder / name).exists()]
+    flags = [f"-l:{name}" if name in bundled else flag for name, flag in fallbacks.items()]
+    extension.library_dirs.append(str(folder))
+    extension.extra_link_args += filter(None, flags)
+    if ONEDNN in bundled:
         extension.extra_compile_args.append("-DPF_WITH_ONEDNN")
 
 

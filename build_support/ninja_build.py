@@ -15,13 +15,17 @@ from typing import Any
 import ninja
 from setuptools.command.build_ext import build_ext
 
+from build_support.extension import describe_extension
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
 class NinjaBuild(build_ext):
-    def build_extension(self, ext: Any) -> None:
+    def build_extension(self, placeholder: Any) -> None:
+        ext: Any = describe_extension()
         # One folder for each Python and Paddle, so that switching between them rebuilds nothing.
-        identity = json.dumps([sys.prefix, ext.build_info]).encode()
+        flags = os.environ.get("CXXFLAGS")
+        identity = json.dumps([sys.prefix, ext.build_info, flags]).encode()
         folder = ROOT / "build" / f"objects-{hashlib.sha256(identity).hexdigest()[:12]}"
         folder.mkdir(parents=True, exist_ok=True)
         _write_rules(ext, folder / "build.ninja")
@@ -29,7 +33,7 @@ class NinjaBuild(build_ext):
         if subprocess.call([Path(ninja.BIN_DIR, "ninja"), "-C", folder, "-j", jobs]):
             sys.exit("paddle_fused did not compile; the compiler's message is above.")
 
-        library = Path(self.get_ext_fullpath(ext.name))
+        library = Path(self.get_ext_fullpath(placeholder.name))
         library.parent.mkdir(parents=True, exist_ok=True)
         self.force = True  # the library in place may come from another folder
         self.copy_file(str(folder / "library.so"), str(library))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import hashlib
-import importlib.util
 import os
 import subprocess
 import sys
@@ -17,16 +16,17 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from build_support.cuda_toolkit import CUTLASS
+from build_support.environment import (
+    CPU_PADDLE,
+    GPU_ADVICE,
+    has_nvidia_gpu,
+    is_for_gpu,
+    users_paddle,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 OWN_ENVIRONMENT = ROOT / ".venv"
-CPU_PADDLE = "paddlepaddle==3.3.1"
 BUILD_TOOLS = ["setuptools>=77", "ninja>=1.11.1.2"]
-
-GPU_ADVICE = """\
-This machine has an NVIDIA GPU, but this Paddle is for the CPU alone. For the GPU kernels, install
-paddlepaddle-gpu in a new environment (https://www.paddlepaddle.org.cn/en/install/quick),
-activate that environment, and run make again."""
 
 
 def run(*command: str | Path) -> None:
@@ -40,8 +40,8 @@ def pip_install(*arguments: str) -> None:
 
 def find_paddle() -> Path:
     """Paddle's folder. Where this Python has none, the script starts over in .venv."""
-    if (spec := importlib.util.find_spec("paddle")) and spec.origin:
-        return Path(spec.origin).parent
+    if folder := users_paddle():
+        return folder
     python = OWN_ENVIRONMENT / "bin/python"
     if Path(sys.prefix).resolve() == OWN_ENVIRONMENT.resolve():
         print(f"Installing {CPU_PADDLE} in {OWN_ENVIRONMENT}", flush=True)
@@ -49,10 +49,6 @@ def find_paddle() -> Path:
     elif not (OWN_ENVIRONMENT / "bin/pip").exists():
         venv.create(OWN_ENVIRONMENT, with_pip=True, symlinks=True)
     os.execv(python, [str(python), *sys.argv])
-
-
-def has_nvidia_gpu() -> bool:
-    return subprocess.getoutput("nvidia-smi -L").startswith("GPU")
 
 
 def install(paddle_folder: Path, gpu_paddle: bool, extra: str | None) -> None:
@@ -76,7 +72,7 @@ def main() -> None:
     parser.add_argument("arguments", nargs="*", help="for Python")
     options = parser.parse_args()
     paddle_folder = find_paddle()
-    gpu_paddle = any(paddle_folder.parent.glob("paddlepaddle_gpu-*.dist-info"))
+    gpu_paddle = is_for_gpu(paddle_folder)
     if not gpu_paddle and has_nvidia_gpu():
         print(GPU_ADVICE, file=sys.stderr, flush=True)
     install(paddle_folder, gpu_paddle, options.extra)

@@ -35,6 +35,8 @@ from paddle_fused.norm import (
 from paddle_fused.partial import PartialSum, partial_sum
 from paddle_fused.quantized import QuantLinear, int8_matmul, quantize, scaled_matmul
 
+__version__ = "0.1.0"
+
 __all__ = [
     "FastLayerNorm",
     "FastRMSNorm",

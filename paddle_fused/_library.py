@@ -13,7 +13,7 @@ from typing import Any
 import paddle
 from paddle.utils.cpp_extension import load_op_meta_info_and_register_op
 
-_REBUILD = f"From the source folder, run: {sys.executable} -m pip install --no-build-isolation ."
+_REBUILD = f"From the source folder, run: {sys.executable} -m pip install ."
 
 
 def _describe(version: str, has_cuda: bool) -> str:
