@@ -78,7 +78,7 @@ def as_number_text(api: str, name: str, value: Any, expected: str = "a number") 
 
 def as_dtype_name(api: str, name: str, value: Any) -> str:
     try:
-        text = dtype_name(value)
+        text = "" if isinstance(value, TENSOR_TYPES) else dtype_name(value)
     except (TypeError, ValueError):
         text = ""
     if not text.isidentifier():

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -118,6 +119,29 @@ def append_to_graph(op: str, tensors: Sequence[Any], options: str) -> list[paddl
     if not IS_PADDLE_2 and framework.in_pir_mode():
         return list(paddle._C_ops._run_custom_op(op, *tensors, options))
     return _append_to_legacy_program(op, list(tensors), options)
+
+
+def _keeping_gradients_differentiable(call_vjp: Callable[..., Any]) -> Callable[..., Any]:
+    """Paddle 3 marks a custom operator's gradients as constants, and so would lose a second
+    derivative silently. Unmarked, they reach the operator that refuses one."""
+
+    @functools.wraps(call_vjp)
+    def wrapper(op: Any, inputs: Any, outputs: Any, incoming: Any, unwanted: Any) -> Any:
+        gradients = call_vjp(op, inputs, outputs, incoming, unwanted)
+        if op.name().startswith("custom_op.pf_"):
+            for gradient, is_unwanted in zip(chain(*gradients), chain(*unwanted), strict=True):
+                if is_unwanted:
+                    continue
+                gradient.stop_gradient = False
+                if (source := gradient.get_defining_op()).name() == "builtin.split":
+                    source.operand_source(0).stop_gradient = False
+        return gradients
+
+    return wrapper
+
+
+if not IS_PADDLE_2:
+    core.call_vjp = _keeping_gradients_differentiable(core.call_vjp)
 
 
 def _append_to_legacy_program(op: str, tensors: list[Any], options: str) -> list[paddle.Tensor]:

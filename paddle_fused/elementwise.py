@@ -41,9 +41,22 @@ def _apply(
         x = None
     outputs = operator.eager(api, (x, y), options) if in_dygraph() else None
     if type(outputs) is not list:  # the general way also explains what the direct one refused
-        zero_dim = sum(bit for bit, t in ((1, x), (2, y)) if t is not None and not t.shape)
-        outputs = operator.run(api, (x, y), f"{options};zero_dim={zero_dim}")
+        outputs = [_run_anywhere(operator, api, [x, y], options)]
     return outputs[0] if out is None else store_in(api, out, outputs[0])
+
+
+def _run_anywhere(operator: Operator, api: str, operands: list[Any], options: str) -> Tensor:
+    given = {i: t for i, t in enumerate(operands) if t is not None}
+    zero_dim = [i for i, t in given.items() if not t.shape]
+    options = f"{options};zero_dim={sum(1 << i for i in zero_dim)}"
+    if in_dygraph() or all(t.stop_gradient for t in given.values()):
+        return operator.run(api, operands, options)[0]
+    # While it adds gradients to a graph, Paddle takes a tensor without axes for an absent one.
+    for i in zero_dim:
+        operands[i] = paddle.unsqueeze(operands[i], 0)
+    result = operator.run(api, operands, options)[0]
+    has_axes = 0 not in zero_dim if api == "scale" else len(zero_dim) < len(given)
+    return result if has_axes else paddle.squeeze(result, 0)
 
 
 def _add_scaled(api: str, alpha: Any, sign: int) -> str:

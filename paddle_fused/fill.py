@@ -10,12 +10,13 @@ from paddle import Tensor
 
 from paddle_fused._arguments import (
     as_dtype_name,
+    as_int,
     as_number_text,
     as_shape_text,
     store_in,
     wrong_value,
 )
-from paddle_fused._compat import TENSOR_TYPES, empty_on, graph_primitive, in_dygraph
+from paddle_fused._compat import TENSOR_TYPES, dtype_name, empty_on, graph_primitive, in_dygraph
 from paddle_fused._operator import Operator
 
 _ARRAYS = (Tensor, np.ndarray)
@@ -74,14 +75,27 @@ def full(
         like = empty_on(device)
         options += f"shape={as_shape_text('full', 'shape', _plain_sizes(sizes))};"
     else:
+        for size in sizes:
+            if isinstance(size, TENSOR_TYPES):
+                _check_size_tensor(size)
+            else:
+                as_int("full", "shape", size)
         like = paddle.empty(shape, "bool")  # the sizes are known only at run time
     result = _fill("full", like, fill_value, options, requires_grad, pin_memory)
     return result if out is None else store_in("full", out, result)
 
 
+def _check_size_tensor(size: Tensor) -> None:
+    if len(size.shape) > 1 or dtype_name(size.dtype) not in ("int32", "int64"):
+        found = f"{dtype_name(size.dtype)} {list(size.shape)}"
+        raise wrong_value("full", f"shape must be an int32 or int64 vector, but is {found}")
+
+
 def _plain_sizes(sizes: Any) -> list[Any]:
     plain: list[Any] = []
     for size in sizes:
+        if isinstance(size, Tensor):
+            _check_size_tensor(size)
         plain += np.ravel(size).tolist() if isinstance(size, _ARRAYS) else [size]
     return plain
 

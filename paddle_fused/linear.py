@@ -128,7 +128,7 @@ def fused_linear_activation(
     activation: str | None = None,
 ) -> Tensor:
     """As `fused_matmul_bias`, but "gelu" is the tanh form, as in Paddle's function of this name."""
-    activation = "gelu_tanh" if activation == "gelu" else activation
+    activation = "gelu_tanh" if isinstance(activation, str) and activation == "gelu" else activation
     return _product("fused_linear_activation", x, y, bias, trans_x, trans_y, activation)
 
 

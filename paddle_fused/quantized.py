@@ -25,6 +25,7 @@ from paddle_fused._compat import (
     dtype_name,
     graph_primitive,
 )
+from paddle_fused._library import native
 from paddle_fused._operator import Operator
 from paddle_fused.fill import full
 
@@ -35,7 +36,6 @@ _MATMUL = Operator(
 _LINEAR = Operator("pf_quant_linear", ("the input", "weight", "weight_scale"), ("the bias",))
 
 _WEIGHT_CODES = {"int8": "int8", "fp8": "float8_e4m3fn", "int8_weight": "int8"}
-_ROW_STEP = 16  # the weight's rows are filled up with zeros, as tensor cores want them
 
 
 def check_mode(api: str, mode: str) -> None:
@@ -134,7 +134,7 @@ class QuantLinear(paddle.nn.Layer):
         as_activation(api, activation)
         super().__init__(dtype=paddle.get_default_dtype())
         self.mode, self.in_features, self.activation = mode, in_features, activation
-        shape = [out_features, in_features + -in_features % _ROW_STEP]
+        shape = [out_features, native.padded_length(in_features)]
 
         def frozen(sizes: list[int], dtype: str) -> Tensor:
             attr = paddle.ParamAttr(initializer=Constant(0), trainable=False)

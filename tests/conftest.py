@@ -38,6 +38,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     left_out = {
         "cuda": config.getoption("--device") == "cpu",
+        "unguarded": os.environ.get("PADDLE_FUSED_GUARDS") == "1",
         "large": not config.getoption("--large"),
     }
     for item in items:

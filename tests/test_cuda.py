@@ -25,6 +25,7 @@ def replayed(function, inputs, new_arrays):
 
 
 @every_call
+@pytest.mark.unguarded
 def test_a_captured_call_sees_new_inputs(call):
     new = call.arrays(seed=1)
     result = replayed(call.ours, [tensor(array) for array in call.arrays()], new)
@@ -32,6 +33,7 @@ def test_a_captured_call_sees_new_inputs(call):
 
 
 @pytest.mark.parametrize("rows", [3, 200])
+@pytest.mark.unguarded
 def test_captured_8_bit_products(rows, rng):
     def products(x, w):
         (p, p_scale), (q, q_scale) = (
@@ -46,6 +48,7 @@ def test_captured_8_bit_products(rows, rng):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("sizes", [(3, 70, 40), (260, 2048, 3000), (2000, 520, 1000)])
+@pytest.mark.unguarded
 def test_a_captured_quantised_layer(mode, sizes, rng):
     layer = quantised_layer(rng, mode, *sizes[1:])[0]
     old, new = draw(rng, (2, *sizes[:2]), "bfloat16")
@@ -53,6 +56,7 @@ def test_a_captured_quantised_layer(mode, sizes, rng):
     assert_equal(result, values_of(layer(tensor(new, "bfloat16"))))
 
 
+@pytest.mark.unguarded
 def test_captured_fills_and_exact_products(rng):
     def call(x):
         codes = pf.quantize(pf.multiply(x, pf.full_like(x, 2)), "int8")[0]
@@ -64,6 +68,7 @@ def test_captured_fills_and_exact_products(rng):
 
 @pytest.mark.parametrize("activation", [None, "gelu_tanh", "silu"])
 @pytest.mark.parametrize("rows", [2, 300, 4200])
+@pytest.mark.unguarded
 def test_a_product_that_starts_early_waits_for_its_bias(rows, activation, rng):
     """In a graph, a kernel starts while the one before it runs. A long list's sum is slow."""
     x, w = (tensor(draw(rng, (n, 768), "bfloat16", 0.1), "bfloat16") for n in (rows, 768))
@@ -82,16 +87,27 @@ def test_a_product_that_starts_early_waits_for_its_bias(rows, activation, rng):
         assert_equal(call(tensor(values, "bfloat16")), replayed_values)
 
 
+@pytest.mark.unguarded
 def test_a_captured_sum_of_a_long_list(rng):
     old, new = rng.integers(-9, 9, (2, 700, 3, 8))
     result = replayed(lambda *xs: pf.partial_sum(xs, 1), [tensor(array) for array in old], new)
     assert_equal(result, new.sum(0)[:, 1:])
 
 
-def test_inputs_on_two_devices_are_refused():
-    weight = paddle.to_tensor(np.ones((2, 2), "float32"), place="cpu")
-    with pytest.raises(ValueError, match=r"fused_linear.*different devices"):
-        pf.fused_linear(tensor(np.ones((2, 2))), weight)
+@every_call
+def test_a_pinned_batch_goes_to_the_gpu(call, device):
+    """That is where a DataLoader leaves it."""
+    if device != "gpu":
+        pytest.skip("only paddlepaddle-gpu has pinned memory")
+    x, *others = [tensor(array, grad=True) for array in call.arrays()]
+    pinned = paddle.to_tensor(x.numpy(), place=paddle.CUDAPinnedPlace())
+    out = call.ours(pinned, *others)
+    assert out.place.is_gpu_place()
+    assert_equal(out, values_of(call.ours(x, *others)))
+    if others:
+        incoming = tensor(np.ones(out.shape))
+        (expected,) = paddle.grad(call.ours(x, *others), others[-1], incoming)
+        assert_equal(paddle.grad(out, others[-1], incoming)[0], values_of(expected))
 
 
 def test_tf32_follows_paddles_switch(rng):

@@ -6,6 +6,8 @@ import pytest
 from data_parallel_worker import gradients
 from processes import python
 
+pytestmark = pytest.mark.process
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:

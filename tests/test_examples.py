@@ -4,6 +4,8 @@ import re
 import pytest
 from processes import ROOT, python
 
+pytestmark = pytest.mark.process
+
 TINY_GPT = [ROOT / "examples/train_gpt.py", "--width=32", "--context=16", "--steps=30"]
 
 

@@ -80,6 +80,18 @@ def test_static_graph_with_unknown_rows(call):
 
 
 @every_call
+def test_a_second_derivative_in_a_static_graph_raises(call):
+    with static_program():
+        inputs = [paddle.static.data(f"x{i}", shape) for i, shape in enumerate(call.shapes)]
+        for x in inputs:
+            x.stop_gradient = False
+        out = call.ours(*inputs)
+        (first,) = paddle.static.gradients([out * out], inputs[:1])
+        with pytest.raises(NotImplementedError, match="has no second derivative"):
+            paddle.static.gradients([(first * inputs[0]).sum()], inputs[:1])
+
+
+@every_call
 @pytest.mark.parametrize("full_graph", [True, False], ids=["full_graph", "sot"])
 def test_to_static(call, full_graph):
     if IS_PADDLE_2 and not full_graph:
@@ -89,6 +101,21 @@ def test_to_static(call, full_graph):
         assert_all_close(
             eager_results(lambda *inputs: layer(inputs), call, rows), stock_results(call, rows)
         )
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_training_tensors_without_axes_in_a_graph():
+    def function(x, gain):
+        return pf.multiply(x, gain), pf.scale(gain, 3), pf.subtract(1, pf.multiply(gain, gain))
+
+    x, gain = tensor([1, 2], "float32", grad=True), tensor(5, "float64", grad=True)
+    product, scaled, square = paddle.jit.to_static(function, full_graph=True)(x, gain)
+    assert_close(product, [5, 10], "float32")
+    assert_close(scaled, 15, "float64")
+    assert_close(square, -24, "float64")
+    paddle.autograd.backward([product, scaled, square])
+    assert_close(x.grad, [5, 5], "float32")
+    assert_close(gain.grad, 3 + 3 - 10, "float64")
 
 
 @pytest.mark.skipif(IS_PADDLE_2, reason="SOT in Paddle 2 does not trace custom operators")

@@ -6,7 +6,7 @@ import pytest
 
 import paddle_fused as pf
 
-pytestmark = pytest.mark.usefixtures("on_cpu")
+pytestmark = [pytest.mark.usefixtures("on_cpu"), pytest.mark.unguarded]
 MEBIBYTE = 2**20
 
 

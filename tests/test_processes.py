@@ -6,6 +6,8 @@ import sys
 import pytest
 from processes import python
 
+pytestmark = pytest.mark.process
+
 
 @pytest.mark.parametrize("isa", ["baseline", "avx2"])
 def test_older_instruction_sets(isa):

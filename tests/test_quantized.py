@@ -52,6 +52,12 @@ def test_int8_products_are_exact(m, k, n, offset):
     np.testing.assert_array_equal(to_numpy(out), p.astype(np.float64) @ q.T.astype(np.float64))
 
 
+@pytest.mark.parametrize("rows", [1, 17, 1024])
+def test_an_odd_int8_shape(rows):
+    out = pf.int8_matmul(tensor(np.ones((rows, 10)), "int8"), tensor(np.ones((1024, 10)), "int8"))
+    assert_equal(out, np.full((rows, 1024), 10))
+
+
 @pytest.mark.parametrize("rows", [1, 17])
 @pytest.mark.parametrize(
     ("k", "p", "q"),

@@ -99,6 +99,7 @@ def test_the_result_is_dense_in_its_inputs_order(x, y, strides, rng):
         ("bfloat16", {"order": [1, 0]}),
     ],
 )
+@pytest.mark.unguarded
 def test_a_call_on_views_allocates_only_its_output(dtype, layout, trains, rng):
     x, y = view(rng, [512, 768], "float32", gap=3)[0], view(rng, [512, 768], dtype, **layout)[0]
     x.stop_gradient = y.stop_gradient = not trains
@@ -111,6 +112,7 @@ def test_a_call_on_views_allocates_only_its_output(dtype, layout, trains, rng):
 
 @pytest.mark.skipif(not has_memory_statistics, reason="this Paddle cannot reset its peak")
 @pytest.mark.parametrize("shape", [[640], [768, 1], []])
+@pytest.mark.unguarded
 def test_a_broadcast_gradient_needs_no_full_size_temporary(shape, rng):
     x, y = view(rng, [768, 640], "float32", [1, 0])[0], tensor(np.ones(shape), grad=True)
     out, incoming = pf.multiply(x, y), tensor(np.ones((768, 640)))

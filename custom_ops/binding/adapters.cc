@@ -1,6 +1,27 @@
 #include "binding/adapters.h"
 
 namespace pf::binding {
+namespace {
+
+[[noreturn]] void refuse_second_derivative(const AttributeValues& attributes) {
+  const std::string api(Options(options_of(attributes)).text("api"));
+  PADDLE_THROW(common::errors::Unimplemented("paddle_fused.%s has no second derivative", api));
+}
+
+}  // namespace
+
+bool build_second_derivative(const char* name, const Names& grad_inputs,
+                             const Names& grad_outputs) {
+  paddle::OpMetaInfoBuilder(name, 2)
+      .Inputs(gradient_names(grad_outputs))
+      .Outputs(gradient_names(grad_inputs))
+      .Attrs(attribute_names())
+      .SetKernelFn([](auto* call) { refuse_second_derivative(call->Attrs()); })
+      .SetInferShapeFn([](const auto&, const auto&, const auto& attributes) -> ops::Shapes {
+        refuse_second_derivative(attributes);
+      });
+  return true;
+}
 
 Names gradient_names(Names names) {
   for (std::string& name : names) name = paddle::Grad(name);

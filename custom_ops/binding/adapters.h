@@ -25,6 +25,9 @@ inline constexpr bool kReadsViews = false;
 
 Names gradient_names(Names names);
 
+// Registers the gradient of a gradient operator, which raises. Paddle would else drop it silently.
+bool build_second_derivative(const char* name, const Names& grad_inputs, const Names& grad_outputs);
+
 // Call in a catch block. Any exception but Paddle's own ends the process in some mode.
 [[noreturn]] void rethrow_for_paddle(std::string_view options);
 
@@ -112,8 +115,8 @@ std::vector<bool> inputs_read_by_backward(size_t count, std::string_view options
       .SetInferShapeFn(pf::binding::infer_shapes<read, &Op::shapes>)                   \
       .SetInferDtypeFn(pf::binding::infer_dtypes<read, &Op::dtypes>)
 
-// The gradient operator. Each gradient takes its input's shape and type unless rules are added.
-#define PF_BUILD_GRAD_OP(name, Op, read, forward_inputs, grad_inputs)                           \
+// The gradient operator. Each gradient takes its input's shape and type unless rules follow.
+#define PF_BUILD_GRAD_OP_WITH(name, Op, read, forward_inputs, grad_inputs, ...)                 \
   static const bool eager_grad_##name =                                                         \
       pf::binding::add_eager_gradient(#name, pf::binding::compute<read, &Op::backward>,         \
                                       pf::binding::inputs_read_by_backward<read>, grad_inputs); \
@@ -121,4 +124,9 @@ std::vector<bool> inputs_read_by_backward(size_t count, std::string_view options
       .Inputs(grad_inputs)                                                                      \
       .Outputs(pf::binding::gradient_names(forward_inputs))                                     \
       .Attrs(pf::binding::attribute_names())                                                    \
-      .SetKernelFn(pf::binding::kernel<read, &Op::backward>)
+      .SetKernelFn(pf::binding::kernel<read, &Op::backward>) __VA_ARGS__;                       \
+  static const bool second_derivative_##name = pf::binding::build_second_derivative(            \
+      #name, grad_inputs, pf::binding::gradient_names(forward_inputs))
+
+#define PF_BUILD_GRAD_OP(name, Op, read, forward_inputs, grad_inputs) \
+  PF_BUILD_GRAD_OP_WITH(name, Op, read, forward_inputs, grad_inputs, )

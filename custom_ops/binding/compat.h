@@ -6,6 +6,7 @@
 #include "paddle/common/ddim.h"
 #include "paddle/phi/api/ext/op_meta_info.h"
 #include "paddle/phi/api/include/api.h"
+#include "paddle/phi/backends/context_pool.h"
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/enforce.h"
 
@@ -75,15 +76,8 @@ std::shared_ptr<phi::DenseTensor> new_dense(const Make& make) {
   return {roomy, &roomy->tensor};
 }
 
-// Allocated as bytes: for a type that a device's `empty` lacks, Paddle would copy from the host.
-inline paddle::Tensor allocate_tensor(const std::vector<int64_t>& shape, paddle::DataType dtype,
-                                      int64_t bytes, const phi::Place& place) {
-  constexpr int64_t kLeast = PF_PADDLE_MAJOR < 3;  // Paddle 2 refuses an output without memory
-  paddle::Tensor tensor =
-      paddle::experimental::empty({std::max(bytes, kLeast)}, paddle::DataType::UINT8, place);
-  meta_of(static_cast<phi::DenseTensor&>(*tensor.impl())) = {dtype, common::make_ddim(shape)};
-  return tensor;
-}
+// Paddle 2 refuses an output without memory.
+inline constexpr int64_t kLeastBytes = PF_PADDLE_MAJOR < 3;
 
 inline bool matmul_allows_tf32() {
   static const bool* const flag = find_flag("cublas_allow_tf32");

@@ -2,6 +2,10 @@
 
 #include "binding/host_blocks.h"
 
+#ifdef PF_WITH_CUDA
+#include "cuda/bytes.h"
+#endif
+
 // clang-format off
 #define PF_PADDLE_TYPES(X)                                                                      \
   X(BOOL, Bool) X(UINT8, UInt8) X(INT8, Int8) X(INT16, Int16) X(INT32, Int32) X(INT64, Int64)   \
@@ -11,18 +15,23 @@
 
 namespace pf::binding {
 
-void* current_stream(const paddle::Tensor& tensor);
+void* stream_of(const phi::DeviceContext& device);
 
 namespace {
 
-bool is_cuda([[maybe_unused]] const paddle::Tensor& tensor) {
+bool is_cuda([[maybe_unused]] const phi::Place& place) {
 #ifdef PF_CUSTOM_DEVICE
-  return tensor.is_custom_device() && tensor.place().GetDeviceType() == PF_CUSTOM_DEVICE;
+  return place.GetType() == phi::AllocationType::CUSTOM &&
+         place.GetDeviceType() == PF_CUSTOM_DEVICE;
 #elif defined(PF_WITH_CUDA)
-  return tensor.is_gpu();
+  return place.GetType() == phi::AllocationType::GPU;
 #else
   return false;
 #endif
+}
+
+phi::DeviceContext& device_context(const phi::Place& place) {
+  return *phi::DeviceContextPool::Instance().Get(place);
 }
 
 // The gradient of an unused output is undefined in dygraph and has no holder in a static graph.
@@ -70,7 +79,7 @@ PaddleContext::PaddleContext(const PaddleTensors& inputs) {
   const paddle::Tensor* anchor = nullptr;
   for (const paddle::Tensor& input : inputs) {
     inputs_.push_back(view_of(input));
-    if (!inputs_.back().data) continue;
+    if (!inputs_.back().data || input.is_gpu_pinned()) continue;
     if (!anchor) anchor = &input;
     require(input.place() == anchor->place(), "the inputs lie on different devices, ",
             anchor->place(), " and ", input.place());
@@ -78,32 +87,55 @@ PaddleContext::PaddleContext(const PaddleTensors& inputs) {
   const size_t first = inputs.size() > 1 && !inputs[0].defined();  // x may be a Python number
   require(inputs_.at(first).present(), "the first input holds no data");
   if (!anchor) anchor = &inputs[first];
-  place_ = anchor->place();
-  on_cuda = is_cuda(*anchor);
+  place_ = anchor->is_gpu_pinned() ? phi::Place(paddle::DefaultGPUPlace()) : anchor->place();
+  on_cuda = is_cuda(place_);
   require(on_cuda || anchor->is_cpu(), "this build has no kernels for ", place_);
 #ifdef PF_WITH_CUDA
-  if (on_cuda) {
-    guard_.emplace(device_index = place_.GetDeviceId());
-    stream = current_stream(*anchor);
+  if (!on_cuda) return;
+  current_device_.emplace(device_index = place_.GetDeviceId());
+  stream = stream_of(device_context(place_));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs_[i].data && inputs[i].is_gpu_pinned()) upload(inputs_[i], dense_of(inputs[i]));
   }
 #endif
+}
+
+#ifdef PF_WITH_CUDA
+void PaddleContext::upload(Tensor& pinned, const phi::DenseTensor& dense) {
+  const Span span = span_of(dense);
+  const Buffer copy = allocate({span.length}, pinned.dtype);
+  cuda::copy_bytes(*this, pinned.advanced(-span.before).data, copy.data,
+                   span.length * size_of(pinned.dtype));
+  pinned.data = copy.advanced(span.before).data;
+}
+#endif
+
+std::shared_ptr<phi::Allocation> PaddleContext::memory(int64_t bytes) const {
+  bytes = std::max(bytes, kLeastBytes);
+  if (bytes == 0) return std::make_shared<phi::Allocation>(nullptr, 0, place_);
+  if (!on_cuda) return host_block(bytes);
+  // The context knows the stream, and whether Paddle is capturing a graph.
+  const auto dense = new_dense([] { return phi::DenseTensor(); });
+  meta_of(*dense) = {paddle::DataType::UINT8, common::make_ddim({bytes})};
+  device_context(place_).DeviceContext::Alloc(dense.get(), paddle::DataType::UINT8);
+  return storage_of(*dense);
 }
 
 Tensor PaddleContext::allocate(Shape shape, DType dtype) {
   int64_t bytes;
   require(!__builtin_mul_overflow(element_count(shape), size_of(dtype), &bytes), "shape ", shape,
           " is too large");
-  const auto on_host = [&] {
-    return phi::DenseTensor(host_block(bytes), {to_paddle(dtype), common::make_ddim(shape)});
-  };
-  paddle::Tensor& tensor = allocations_.emplace_back(
-      on_cuda || bytes == 0 ? allocate_tensor(shape, to_paddle(dtype), bytes, place_)
-                            : paddle::Tensor(new_dense(on_host)));
-  void* data = bytes > 0 ? tensor.data() : nullptr;
+  const auto storage = bytes > 0 && Guards::are_on()
+                           ? guards_.inside(*this, memory(bytes + 2 * Guards::kBytes), bytes)
+                           : memory(bytes);
+  allocations_.emplace_back(new_dense(
+      [&] { return phi::DenseTensor(storage, {to_paddle(dtype), common::make_ddim(shape)}); }));
+  void* data = bytes > 0 ? storage->ptr() : nullptr;
   return {{data, dtype}, std::move(shape), static_cast<int>(allocations_.size()) - 1};
 }
 
 PaddleTensors PaddleContext::release(const std::vector<Tensor>& outputs) {
+  guards_.check(*this);
   PaddleTensors released;
   released.reserve(outputs.size());
   for (const Tensor& output : outputs) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "binding/guards.h"
 #include "binding/views.h"
 #include "core/context.h"
 
@@ -21,6 +22,7 @@ paddle::DataType to_paddle(DType dtype);
 class PaddleContext final : public Context {
  public:
   // Runs on the device of the first input with data, and refuses data that lies on another.
+  // Pinned inputs, such as a DataLoader's, go where the others are, or else to the current GPU.
   explicit PaddleContext(const PaddleTensors& inputs);
 
   Tensor allocate(Shape shape, DType dtype) override;
@@ -33,12 +35,16 @@ class PaddleContext final : public Context {
   PaddleTensors release(const std::vector<Tensor>& outputs);
 
  private:
+  std::shared_ptr<phi::Allocation> memory(int64_t bytes) const;
+  void upload(Tensor& pinned, const phi::DenseTensor& dense);
+
   phi::Place place_;
 #ifdef PF_WITH_CUDA
-  std::optional<cuda::DeviceGuard> guard_;
+  std::optional<cuda::DeviceGuard> current_device_;
 #endif
   std::vector<Tensor> inputs_;
   PaddleTensors allocations_;
+  Guards guards_;
 };
 
 }  // namespace pf::binding

@@ -76,12 +76,6 @@ void tape_backward(paddle::CustomOpKernelContext* call) {
   assign_outputs(call, op.backward(arguments, options));
 }
 
-// Without this, Paddle would drop a second derivative without a word.
-void refuse_second_derivative(paddle::CustomOpKernelContext* call) {
-  const std::string api(Options(options_of(call->Attrs())).text("api"));
-  PADDLE_THROW(common::errors::Unimplemented("paddle_fused.%s has no second derivative", api));
-}
-
 void build_tape(const char* name, const Names& outputs) {
   using paddle::Grad;
   const std::string inputs = paddle::Vec("X");
@@ -95,7 +89,7 @@ void build_tape(const char* name, const Names& outputs) {
   };
   build(0, {inputs}, outputs, tape_forward);
   build(1, grad_inputs, {Grad(inputs)}, tape_backward);
-  build(2, {Grad(Grad(inputs))}, gradient_names(grad_inputs), refuse_second_derivative);
+  build_second_derivative(name, grad_inputs, {Grad(inputs)});
 }
 
 }  // namespace

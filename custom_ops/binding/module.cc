@@ -2,6 +2,7 @@
 #include "binding/adapters.h"
 #include "core/activation.h"
 #include "cpu/simd.h"
+#include "ops/products.h"
 #include "paddle/utils/pybind.h"
 
 namespace pf::binding {
@@ -141,6 +142,7 @@ PYBIND11_MODULE(_C, module) {
   py::register_local_exception_translator(pf::binding::translate_error);
   module.def("eager_function", pf::binding::eager_function);
   module.def("check", pf::binding::check);
+  module.def("padded_length", pf::ops::padded_length);
   module.def("cpu_isa", [] { return pf::cpu::isa_name(pf::cpu::active_isa()); });
   module.attr("activations") = pf::binding::names_in(pf::kActivations);
   module.attr("gated_activations") = pf::binding::names_in(pf::kGatedActivations);

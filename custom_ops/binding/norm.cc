@@ -42,6 +42,6 @@ PF_BUILD_OP(pf_norm, Norm, read_op<false>, plain_inputs(), Names({"Y", "Stats"})
 PF_BUILD_GRAD_OP(pf_norm, Norm, read_op<false>, plain_inputs(), plain_grad_inputs());
 
 PF_BUILD_OP(pf_add_norm, Norm, read_op<true>, residual_inputs(), Names({"Y", "Sum", "Stats"}));
-PF_BUILD_GRAD_OP(pf_add_norm, Norm, read_op<true>, residual_inputs(), residual_grad_inputs())
-    .SetInferShapeFn(infer_shapes<read_op<true>, &Norm::grad_shapes>)
-    .SetInferDtypeFn(infer_dtypes<read_op<true>, &Norm::grad_dtypes>);
+PF_BUILD_GRAD_OP_WITH(pf_add_norm, Norm, read_op<true>, residual_inputs(), residual_grad_inputs(),
+                      .SetInferShapeFn(infer_shapes<read_op<true>, &Norm::grad_shapes>)
+                          .SetInferDtypeFn(infer_dtypes<read_op<true>, &Norm::grad_dtypes>));

@@ -29,8 +29,7 @@ void replace_by_span(paddle::Tensor& view) {
   std::shared_ptr<phi::Allocation>& storage = storage_of(dense);
   char* const start =
       static_cast<char*>(storage->ptr()) + dense.meta().offset - span.before * bytes;
-  storage = {new phi::Allocation(start, span.length * bytes, storage->place()),
-             [whole = storage](phi::Allocation* part) { delete part; }};
+  storage = part_of(storage, start, span.length * bytes, storage->place());
   meta_of(dense) = phi::DenseTensorMeta(dense.dtype(), common::make_ddim({span.length}));
 }
 

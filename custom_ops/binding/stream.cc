@@ -1,17 +1,31 @@
-// Paddle declares Tensor::stream() only under a device macro, and with PADDLE_WITH_CUDA its other
-// headers need cuDNN, cuRAND and more. So this file alone sets the macro.
-#ifdef PF_CUSTOM_DEVICE
-#define PADDLE_WITH_CUSTOM_DEVICE
-#elif defined(PF_WITH_CUDA)
-#define PADDLE_WITH_CUDA
-#endif
+// Tensor::stream() asks a table of the whole process, which a predictor with a stream of its own
+// overwrites. Paddle's own kernels ask the device context, whose header needs cuDNN's and more.
+namespace phi {
 
-#include "paddle/phi/api/include/tensor.h"
+class DeviceContext;  // the first base of both
+
+struct GPUContext {
+  void* stream() const;
+};
+
+struct CustomContext {
+  void* stream() const;
+};
+
+}  // namespace phi
 
 namespace pf::binding {
 
+#ifdef PF_CUSTOM_DEVICE
+using CudaContext = phi::CustomContext;
+#else
+using CudaContext = phi::GPUContext;
+#endif
+
 #ifdef PF_WITH_CUDA
-void* current_stream(const paddle::Tensor& tensor) { return tensor.stream(); }
+void* stream_of(const phi::DeviceContext& device) {
+  return reinterpret_cast<const CudaContext&>(device).stream();
+}
 #endif
 
 }  // namespace pf::binding

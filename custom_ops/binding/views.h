@@ -24,4 +24,11 @@ bool lies_within_storage(const phi::DenseTensor& tensor);
 bool kernels_read_views();
 bool results_may_be_strided();
 
+// Some of the memory that `owner` holds, which it keeps alive.
+inline std::shared_ptr<phi::Allocation> part_of(std::shared_ptr<void> owner, char* start,
+                                                int64_t bytes, const phi::Place& place) {
+  return {new phi::Allocation(start, bytes, place),
+          [owner](phi::Allocation* part) { delete part; }};
+}
+
 }  // namespace pf::binding

@@ -41,7 +41,7 @@ DType result_dtype(const Binary& binary, DType x, DType y, unsigned zero_dim) {
 
 DType result_dtype(const Binary& binary, const Tensors& in) {
   return result_dtype(binary, in[kX].dtype, in[kY].dtype,
-                      in[kX].shape.empty() | in[kY].shape.empty() << 1);
+                      binary.zero_dim | in[kX].shape.empty() | in[kY].shape.empty() << 1);
 }
 
 bool needs_double(const Number& number) {

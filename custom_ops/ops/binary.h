@@ -14,7 +14,7 @@ struct Binary {
   BinaryOp op;
   std::array<Number, 2> numbers;  // each stands for an absent input
   Number parameter;
-  unsigned zero_dim;  // a bit for each input without axes; a graph's type rule sees no shapes
+  unsigned zero_dim;  // a bit for each input that promotes as one without axes
 
   Shapes shapes(const Shapes& inputs) const;
   DTypes dtypes(const DTypes& inputs) const;
