@@ -2,7 +2,7 @@
 PYTHON ?= python3
 PREPARE = $(PYTHON) build_support/prepare.py
 
-.PHONY: install demo quantize test lint benchmark figures clean
+.PHONY: install demo quantize test sanitize sanitize-gpu matrix lint benchmark figures clean
 
 install:
 	@$(PREPARE)
@@ -15,6 +15,16 @@ quantize:
 
 test:
 	@$(PREPARE) --extra test -- -m pytest -n auto --maxprocesses 8 $(ARGS)
+
+sanitize:
+	@$(PREPARE) --extra test -- -m build_support.sanitize cpu $(ARGS)
+
+sanitize-gpu:
+	@$(PREPARE) --extra test -- -m build_support.sanitize memcheck $(ARGS)
+	@$(PREPARE) --extra test -- -m build_support.sanitize racecheck $(ARGS)
+
+matrix:
+	@PYTHON=$(PYTHON) .ci/matrix $(ARGS)
 
 benchmark:
 	@$(PREPARE) -- -m benchmarks $(ARGS)

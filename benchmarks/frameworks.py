@@ -60,8 +60,8 @@ def as_list(outputs: Any) -> list[Any]:
 
 
 def _stub() -> Any:
-    """Empty, so that it costs no copy; but Paddle 2 would crash on that."""
-    return paddle.empty([int(paddle.version.major == "2")])
+    """Empty, so that it costs no copy; but older Paddles would crash on that."""
+    return paddle.empty([int((paddle.version.major, paddle.version.minor) < ("3", "3"))])
 
 
 class _Feed(paddle.autograd.PyLayer):

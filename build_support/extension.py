@@ -56,7 +56,7 @@ def describe_extension() -> Extension:
         *CXX_FLAGS,
         "-DNDEBUG",
         "-DPADDLE_WITH_CUSTOM_KERNEL",
-        f"-DPF_PADDLE_MAJOR={paddle.version.major}",
+        f"-DPF_PADDLE_VERSION={100 * int(paddle.version.major) + int(paddle.version.minor)}",
     ]
     # The runtime is linked statically: Paddle's may be of another major version.
     extension.extra_link_args = [flag for flag in extension.extra_link_args if flag != "-lcudart"]

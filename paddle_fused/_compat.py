@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -80,9 +81,13 @@ def graph_input_types() -> tuple[type, ...]:
 
 def graph_primitive(function: Function) -> Function:
     """Makes `to_static` call the function as it is, in place of translating its source."""
-    marked: Function = (
-        paddle.jit.not_to_static(function) if IS_PADDLE_2 else paddle.jit.marker.unified(function)
-    )
+    marked: Function
+    if hasattr(paddle.jit, "marker"):
+        marked = paddle.jit.marker.unified(function)
+    else:
+        marked = paddle.jit.not_to_static(function)
+        if not IS_PADDLE_2:
+            importlib.import_module("paddle.jit.sot.utils.utils").paddle_api_list.append(marked)
     return marked
 
 

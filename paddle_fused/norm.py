@@ -196,7 +196,7 @@ class FastLayerNorm(paddle.nn.LayerNorm):
         if device is not None:
             self.to(device=device)
 
-    def forward(self, x: Any = None, residual: Tensor | None = None, *, input: Any = None) -> Any:
+    def forward(self, x: Any = None, residual: Tensor | None = None, input: Any = None) -> Any:
         """Returns the normalised `x`; with a residual, the pair that `add_layer_norm` returns."""
         x = x if input is None else input  # nn.LayerNorm's name for it
         if isinstance(residual, NoneType):  # `is None` on a tensor breaks SOT's graph

@@ -8,7 +8,8 @@ import paddle
 
 HALVES = ["float16", "bfloat16"]
 FLOATS = [*HALVES, "float32", "float64"]
-IS_PADDLE_2 = int(paddle.version.major) < 3
+PADDLE_VERSION = int(paddle.version.major), int(paddle.version.minor)
+IS_PADDLE_2 = PADDLE_VERSION < (3, 0)
 
 # Halves: one unit in the last place. The others: room for sums of thousands of terms.
 TOLERANCE = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 4e-6, "float64": 1e-13}

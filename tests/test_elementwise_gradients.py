@@ -13,6 +13,7 @@ from paddle.distributed.fleet.utils import recompute
 from tensors import (
     FLOATS,
     IS_PADDLE_2,
+    PADDLE_VERSION,
     assert_close,
     assert_equal,
     draw,
@@ -82,7 +83,7 @@ def test_each_kind_of_layout(layout, dtypes, swapped, rng):
     check_gradients("multiply", pairs[::-1] if swapped else pairs, rng)
 
 
-@pytest.mark.skipif(IS_PADDLE_2, reason="Paddle 3.3 decides the conventions")
+@pytest.mark.skipif(PADDLE_VERSION < (3, 3), reason="Paddle 3.3 decides the conventions")
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
 def test_conventions_are_paddles(name, device):
     values = [0, -0.0, 1, -2.5, 7]

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import paddle
 import pytest
 from processes import python
 
@@ -36,6 +37,28 @@ def test_the_products_of_gpus_other_than_hopper(device):
 def test_an_unknown_instruction_set_is_named():
     run = python("-c", "import paddle_fused", PADDLE_FUSED_CPU_ISA="sse9")
     assert run.returncode == 1 and "sse9" in run.stderr
+
+
+def test_the_self_check(device):
+    run = python("-m", "paddle_fused", "--device", device)
+    assert run.returncode == 0 and f"Paddle: {paddle.__version__}" in run.stdout, run.stderr
+    assert run.stdout.count(": ok") >= 6
+
+
+def test_the_self_check_fails_on_a_wrong_result():
+    code = "import paddle_fused as pf, paddle_fused.__main__ as m; pf.multiply = pf.add; m.main()"
+    run = python("-c", code)
+    assert run.returncode == 1 and "elementwise: FAILED" in run.stdout and "norm: ok" in run.stdout
+
+
+def test_the_self_check_fails_on_a_missing_device():
+    run = python("-m", "paddle_fused", "--device", "gpu:99")
+    assert run.returncode == 1 and "gpu:99 is not available" in run.stderr
+
+
+def test_another_paddle_is_refused_with_the_remedy():
+    run = python("-c", "import paddle; paddle.__version__ = '9.9.9'; import paddle_fused")
+    assert run.returncode == 1 and "9.9.9" in run.stderr and "-m pip install ." in run.stderr
 
 
 def test_the_package_imports_from_any_folder(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import pytest
 from processes import python
-from tensors import IS_PADDLE_2, tensor
+from tensors import PADDLE_VERSION, tensor
 from views import to_numpy, view
 
 import paddle_fused as pf
@@ -53,7 +53,7 @@ def check_setting(strides, stride_compute, row_major):
 
 
 @every_setting
-@pytest.mark.skipif(IS_PADDLE_2, reason="it lacks two of the flags")
+@pytest.mark.skipif(PADDLE_VERSION < (3, 3), reason="it lacks two of the flags")
 def test_set_flags(setting):
     before = paddle.get_flags(FLAGS)
     paddle.set_flags(dict(zip(FLAGS, setting, strict=True)))

@@ -10,7 +10,7 @@
 #include "paddle/phi/core/dense_tensor.h"
 #include "paddle/phi/core/enforce.h"
 
-#if PF_PADDLE_MAJOR >= 3
+#if PF_PADDLE_VERSION >= 300
 #include "paddle/common/flags.h"
 #define PF_PADDLE_FLOAT8_TYPES(X) X(FLOAT8_E4M3FN, Float8E4M3) X(FLOAT8_E5M2, Float8E5M2)
 #else
@@ -19,7 +19,7 @@
 #endif
 
 namespace phi {
-bool AllowTF32Cublas();  // its header needs cuDNN's
+[[gnu::weak]] bool AllowTF32Cublas();  // its header needs cuDNN's, and 3.0 for the CPU lacks it
 }
 
 namespace paddle::inference {
@@ -28,13 +28,13 @@ namespace paddle::inference {
 
 namespace pf::binding {
 
-// Loading a library then passes over these operators. Without it, loading registers them.
+// Loading a library then passes over these operators. An older Paddle would register them again.
 inline void register_for_graphs() {
-  if (paddle::inference::RegisterAllCustomOperator)
+  if (PF_PADDLE_VERSION >= 303 && paddle::inference::RegisterAllCustomOperator)
     paddle::inference::RegisterAllCustomOperator(true);
 }
 
-#if PF_PADDLE_MAJOR >= 3
+#if PF_PADDLE_VERSION >= 300
 using PaddleError = common::enforce::EnforceNotMet;
 #else
 using PaddleError = phi::enforce::EnforceNotMet;
@@ -76,12 +76,9 @@ std::shared_ptr<phi::DenseTensor> new_dense(const Make& make) {
   return {roomy, &roomy->tensor};
 }
 
-// Paddle 2 refuses an output without memory.
-inline constexpr int64_t kLeastBytes = PF_PADDLE_MAJOR < 3;
-
 inline bool matmul_allows_tf32() {
   static const bool* const flag = find_flag("cublas_allow_tf32");
-  return flag ? *flag : phi::AllowTF32Cublas();
+  return flag ? *flag : phi::AllowTF32Cublas && phi::AllowTF32Cublas();
 }
 
 }  // namespace pf::binding

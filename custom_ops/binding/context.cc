@@ -111,8 +111,7 @@ void PaddleContext::upload(Tensor& pinned, const phi::DenseTensor& dense) {
 #endif
 
 std::shared_ptr<phi::Allocation> PaddleContext::memory(int64_t bytes) const {
-  bytes = std::max(bytes, kLeastBytes);
-  if (bytes == 0) return std::make_shared<phi::Allocation>(nullptr, 0, place_);
+  bytes = std::max<int64_t>(bytes, 1);  // older Paddles refuse an output without memory
   if (!on_cuda) return host_block(bytes);
   // The context knows the stream, and whether Paddle is capturing a graph.
   const auto dense = new_dense([] { return phi::DenseTensor(); });

@@ -1,0 +1,54 @@
+"""Runs the tests under ASan and UBSan ("cpu") or one of compute-sanitizer's tools.
+
+Further arguments go to pytest.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# A sanitizer's report goes past pytest's capture, since the process ends with it.
+PYTEST = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not unguarded and not process"]
+GUARDS = {"PADDLE_FUSED_GUARDS": "1"}
+
+
+def run(command: list[str], variables: dict[str, str], folder: Path = ROOT) -> None:
+    if status := subprocess.call(command, cwd=folder, env=os.environ | variables):
+        sys.exit(status)
+
+
+def on_cpu(arguments: list[str]) -> None:
+    # Beside the usual build, which stays as it is.
+    folder = ROOT / "build/sanitized"
+    ignored = shutil.ignore_patterns("_C.*")
+    shutil.copytree(
+        ROOT / "paddle_fused", folder / "paddle_fused", ignore=ignored, dirs_exist_ok=True
+    )
+    build = [sys.executable, "-W", "ignore", "setup.py", "-q", "build_ext", "-b", str(folder)]
+    run(build, {"CXXFLAGS": f"{SANITIZERS} -O1 -g1", "LDFLAGS": SANITIZERS})
+    compiler = os.environ.get("CXX", "c++")
+    runtimes = [
+        subprocess.getoutput(f"{compiler} -print-file-name={name}")
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    checked = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    tests = ["-n", "auto", "--maxprocesses", "8", *(arguments or [str(ROOT / "tests")])]
+    run([*PYTEST, *tests], checked, folder)
+    run([*PYTEST, *tests], GUARDS)  # apart, since ASan would take a guard for valid memory
+
+
+def on_gpu(tool: str, arguments: list[str]) -> None:
+    ours = ["--kernel-name", "kns=2pf4cuda", "--kernel-name", "kns=7cutlass13device_kernel"]
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *ours]
+    run([*sanitizer, *PYTEST, "--device", "gpu", *arguments], GUARDS)
+
+
+if __name__ == "__main__":
+    tool, *arguments = sys.argv[1:]
+    on_cpu(arguments) if tool == "cpu" else on_gpu(tool, arguments)
