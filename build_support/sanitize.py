@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# vptr would take a type that Paddle's library and ours both define for two types.
+SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
 # A sanitizer's report goes past pytest's capture, since the process ends with it.
 PYTEST = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not unguarded and not process"]
 GUARDS = {"PADDLE_FUSED_GUARDS": "1"}
@@ -37,7 +38,12 @@ def on_cpu(arguments: list[str]) -> None:
         subprocess.getoutput(f"{compiler} -print-file-name={name}")
         for name in ("libasan.so", "libstdc++.so")
     ]
-    checked = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
+    checked = {
+        "LD_PRELOAD": " ".join(runtimes),
+        # At exit, Python leaks and Paddle frees an array with `delete`.
+        "ASAN_OPTIONS": "detect_leaks=0:alloc_dealloc_mismatch=0",
+        "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
+    }
     tests = ["-n", "auto", "--maxprocesses", "8", *(arguments or [str(ROOT / "tests")])]
     run([*PYTEST, *tests], checked, folder)
     run([*PYTEST, *tests], GUARDS)  # apart, since ASan would take a guard for valid memory

@@ -64,6 +64,7 @@ def test_set_flags(setting):
 
 
 @every_setting
+@pytest.mark.process
 def test_flags_from_the_environment(setting, device):
     code = f"from test_strides import *; paddle.set_device({device!r}); check_setting(*{setting})"
     run = python(
