@@ -115,3 +115,11 @@ def as_sizes(api: str, **named: Any) -> list[int]:
     if min(sizes) < 1:
         raise wrong_value(api, f"the sizes must be positive, but are {sizes}")
     return sizes
+
+
+def check_parameter_attrs(api: str, **named: Any) -> None:
+    decay = paddle.regularizer.WeightDecayRegularizer
+    kinds = (bool, str, paddle.ParamAttr, paddle.nn.initializer.Initializer, decay)
+    for name, value in named.items():
+        if value is not None and not isinstance(value, kinds):
+            raise wrong_type(api, name, "a ParamAttr, an initializer, a name or False", value)

@@ -14,6 +14,7 @@ from paddle_fused._arguments import (
     as_bool,
     as_precision_option,
     as_sizes,
+    check_parameter_attrs,
     wrong_value,
 )
 from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph, lacks_stock_kernels
@@ -156,6 +157,7 @@ class FusedLinear(paddle.nn.Linear):
         shape = as_sizes(api, in_features=in_features, out_features=out_features)
         as_precision_option(api, precision)
         as_activation(api, activation)
+        check_parameter_attrs(api, weight_attr=weight_attr, bias_attr=bias_attr)
         paddle.nn.Layer.__init__(self)
         self.transpose_weight = as_bool(api, "transpose_weight", transpose_weight)
         self.activation, self.precision = activation, precision

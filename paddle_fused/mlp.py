@@ -11,7 +11,12 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from paddle_fused._amp import cast_for_product
-from paddle_fused._arguments import as_activation, as_precision_option, as_sizes
+from paddle_fused._arguments import (
+    as_activation,
+    as_precision_option,
+    as_sizes,
+    check_parameter_attrs,
+)
 from paddle_fused._compat import autocast_dtype, graph_primitive, in_dygraph, lacks_stock_kernels
 from paddle_fused._kinds import is_bare_linear, takes_activation
 from paddle_fused._library import native
@@ -113,6 +118,7 @@ class FusedMLP(nn.Layer):
         )
         halves = 1 + (as_activation(api, activation, _ACTIVATIONS) in native.gated_activations)
         as_precision_option(api, precision)
+        check_parameter_attrs(api, weight_attr=weight_attr, bias_attr=bias_attr)
         super().__init__()
         self.activation = activation
         for name, sizes in {"linear1": (width, halves * hidden), "linear2": (hidden, out)}.items():

@@ -17,6 +17,7 @@ from paddle_fused._arguments import (
     as_float,
     as_shape,
     as_shape_text,
+    check_parameter_attrs,
     wrong_value,
 )
 from paddle_fused._compat import (
@@ -153,6 +154,7 @@ def _set_up(
     api = type(layer).__name__
     shape = as_shape(api, "normalized_shape", normalized_shape)
     as_float(api, "epsilon", epsilon)
+    check_parameter_attrs(api, weight_attr=weight_attr, bias_attr=bias_attr)
     if not shape or min(shape) < 1:
         raise wrong_value(api, f"normalized_shape must hold positive sizes, but is {shape}")
     if not 0 <= epsilon < math.inf:

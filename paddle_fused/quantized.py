@@ -15,6 +15,7 @@ from paddle_fused._arguments import (
     as_dtype_name,
     as_float,
     as_sizes,
+    check_parameter_attrs,
     wrong_type,
     wrong_value,
 )
@@ -132,6 +133,7 @@ class QuantLinear(paddle.nn.Layer):
         )
         check_mode(api, mode)
         as_activation(api, activation)
+        check_parameter_attrs(api, bias_attr=bias_attr)
         super().__init__(dtype=paddle.get_default_dtype())
         self.mode, self.in_features, self.activation = mode, in_features, activation
         shape = [out_features, native.padded_length(in_features)]

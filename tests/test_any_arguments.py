@@ -4,6 +4,7 @@ It gives the right result or an error that names the function, and the same in e
 """
 
 import math
+import re
 
 import elementwise_reference
 import numpy as np
@@ -217,5 +218,33 @@ def test_gradients_are_the_same_in_a_graph(name):
     check()
 
 
-def test_every_public_function_is_here():
-    assert {name for name in pf.__all__ if name.islower()} == {*FUNCTIONS, "fuse"}
+LAYERS = {
+    "FusedLinear": [4, 3, None, None, False],
+    "FusedMLP": [4, 3, 2, "relu", None, None],
+    "FastLayerNorm": [4, 0.5, None, None],
+    "FastRMSNorm": [4, 0.5, None],
+    "PartialSum": [1, 2],
+    "QuantLinear": [4, 3, "int8", None],
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_layer_is_built_or_refused(name):
+    @given(changed(LAYERS[name]))
+    def check(arguments):
+        x = to_paddle(X.array)
+        try:
+            layer = getattr(pf, name)(*filled(arguments, tensors_for(arguments)))
+            out = layer([x] if name == "PartialSum" else x)
+        except (TypeError, ValueError) as error:
+            assert re.match(
+                r"paddle_fused\.|parameter name", str(error)
+            )  # Paddle refuses a used name
+        else:
+            assert out.shape[0] == 2 and np.isfinite(to_numpy(out)).all()
+
+    check()
+
+
+def test_every_public_name_is_here():
+    assert set(pf.__all__) == {*FUNCTIONS, *LAYERS, "fuse"}
