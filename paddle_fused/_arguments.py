@@ -121,5 +121,5 @@ def check_parameter_attrs(api: str, **named: Any) -> None:
     decay = paddle.regularizer.WeightDecayRegularizer
     kinds = (bool, str, paddle.ParamAttr, paddle.nn.initializer.Initializer, decay)
     for name, value in named.items():
-        if value is not None and not isinstance(value, kinds):
+        if value is not None and (not isinstance(value, kinds) or value == ""):
             raise wrong_type(api, name, "a ParamAttr, an initializer, a name or False", value)
