@@ -119,6 +119,22 @@ def keep_float32_under_amp(layer: paddle.nn.Layer) -> None:
     setattr(layer, "_cast_to_low_precison" if IS_PADDLE_2 else "_cast_to_low_precision", False)
 
 
+def as_constant(output: Any) -> Any:
+    """A legacy program asks for the gradient of any operator that feeds its results directly."""
+    output.stop_gradient = True
+    return _legacy_alias(output, False) if isinstance(output, framework.Variable) else output
+
+
+def _legacy_alias(x: Any, trains: bool) -> Any:
+    helper = LayerHelper("alias")
+    alias = helper.create_variable_for_type_inference(x.dtype, not trains, x.shape)
+    must_copy = dtype_name(x.dtype) in ("bfloat16", "int16", "complex64", "complex128")
+    op = "assign" if must_copy else "share_data"  # which has no kernel for those types
+    helper.append_op(type=op, inputs={"X": x}, outputs={"Out": alias})
+    alias.stop_gradient = not trains
+    return alias
+
+
 def append_to_graph(op: str, tensors: Sequence[Any], options: str) -> list[paddle.Tensor]:
     """Adds a registered operator to the program being built."""
     if not IS_PADDLE_2 and framework.in_pir_mode():
@@ -156,12 +172,7 @@ def _append_to_legacy_program(op: str, tensors: list[Any], options: str) -> list
 
     # The gradient operator fails unless every input has a gradient variable.
     def with_gradient(x: Any) -> Any:
-        if not (trains and x.stop_gradient):
-            return x
-        alias = helper.create_variable_for_type_inference(x.dtype, shape=x.shape)
-        helper.append_op(type="share_data", inputs={"X": x}, outputs={"Out": alias})
-        alias.stop_gradient = False
-        return alias
+        return _legacy_alias(x, True) if trains and x.stop_gradient else x
 
     results = {name: helper.create_variable(dtype="float32") for name in outputs}
     helper.append_op(

@@ -12,6 +12,7 @@ from paddle import Tensor
 from paddle_fused._arguments import wrong_type
 from paddle_fused._compat import (
     append_to_graph,
+    as_constant,
     dtype_name,
     empty_on,
     graph_input_types,
@@ -67,10 +68,7 @@ class Operator:
             inputs = [absent if tensor is None else tensor for tensor in inputs]
         _check(name, inputs, options)
         outputs = append_to_graph(name, [inputs] if self.takes_list else inputs, options)
-        if not self.differentiable:
-            for output in outputs:
-                output.stop_gradient = True
-        return outputs
+        return outputs if self.differentiable else list(map(as_constant, outputs))
 
     def _not_a_tensor(self, api: str, index: int, value: object) -> TypeError:
         name = f"{self.input_names[0]}[{index}]" if self.takes_list else self.input_names[index]

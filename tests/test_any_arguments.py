@@ -135,11 +135,20 @@ def tensors_for(arguments):
     return [x.cpu() if like.on_host else x for x, like in zip(tensors, likes, strict=True)]
 
 
-def caller(name, arguments, traced):
-    def function(tensors):
-        return call(name, filled(arguments, tensors))
+class Caller(paddle.nn.Layer):
+    """Paddle 2 cannot translate a closure."""
 
-    return paddle.jit.to_static(function, full_graph=True) if traced else function
+    def __init__(self, name, arguments):
+        super().__init__()
+        self.call = name, arguments
+
+    def forward(self, tensors):
+        return call(self.call[0], filled(self.call[1], tensors))
+
+
+def caller(name, arguments, traced):
+    layer = Caller(name, arguments)
+    return paddle.jit.to_static(layer, full_graph=True) if traced else layer
 
 
 def in_dygraph(name, arguments):

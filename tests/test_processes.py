@@ -52,8 +52,8 @@ def test_the_self_check_fails_on_a_wrong_result():
 
 
 def test_the_self_check_fails_on_a_missing_device():
-    run = python("-m", "paddle_fused", "--device", "gpu:99")
-    assert run.returncode == 1 and "gpu:99 is not available" in run.stderr
+    run = python("-m", "paddle_fused", "--device", "abacus")
+    assert run.returncode == 1 and "abacus is not available" in run.stderr
 
 
 def test_another_paddle_is_refused_with_the_remedy():
