@@ -52,6 +52,7 @@ def on_cpu(arguments: list[str]) -> None:
 def on_gpu(tool: str, arguments: list[str]) -> None:
     ours = ["--kernel-name", "kns=2pf4cuda", "--kernel-name", "kns=7cutlass13device_kernel"]
     sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *ours]
+    sanitizer += ["--target-processes", "application-only"]  # it hangs with pytest's workers
     run([*sanitizer, *PYTEST, "--device", "gpu", *arguments], GUARDS)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import random
 import sys
 from collections.abc import Callable
 
@@ -15,8 +16,9 @@ from paddle_fused._library import build_info
 
 Pairs = list[tuple[paddle.Tensor, np.ndarray]]  # of a result and its right value
 
-# Small integers, which every type holds and every product sums exactly.
-_X, _Y, _DY = np.random.default_rng(0).integers(-1, 2, (3, 48, 48)).astype("float32")
+# Small integers, which every type holds and every product sums exactly. Importing numpy.random
+# after paddlepaddle-gpu 2.6.2 can end the process, since that replaces parts of zlib.
+_X, _Y, _DY = np.reshape(random.Random(0).choices([-1.0, 0.0, 1.0], k=3 * 48 * 48), (3, 48, 48))
 
 
 def _tensor(values: np.ndarray, dtype: str = "float32") -> paddle.Tensor:

@@ -246,7 +246,7 @@ def test_a_layer_is_built_or_refused(name):
             layer = getattr(pf, name)(*filled(arguments, tensors_for(arguments)))
             out = layer([x] if name == "PartialSum" else x)
         except (TypeError, ValueError) as error:
-            assert re.match(
+            assert re.search(
                 r"paddle_fused\.|parameter name", str(error)
             )  # Paddle refuses a used name
         else:

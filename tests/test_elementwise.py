@@ -154,6 +154,8 @@ def test_complex_division_at_the_edges(dtype):
         ),
         (lambda: pf.floor_divide(of([-(2**63)], "int64"), -1), [-(2**63)], "int64"),
         (lambda: pf.remainder(of([-(2**63)], "int64"), -1), [0], "int64"),
+        (lambda: pf.maximum(of([1, -2, 9], "int8"), of(3, "int64")), [3, 3, 9], "int64"),
+        (lambda: pf.fmin(of(-1, "int8"), of([200, 0], "uint8")), [-1, -1], "int16"),
         (lambda: pf.fmax(of([2**53 + 1], "int64"), 3), [2**53 + 1], "int64"),
         (lambda: pf.add(of([1], "int64"), 2**62 + 1), [2**62 + 2], "int64"),
         (lambda: pf.multiply(of([0.5], "float16"), 70000.0), [35000], "float16"),

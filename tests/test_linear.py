@@ -205,6 +205,18 @@ def test_few_rows_by_a_large_weight(sizes, dtype, activation, transposed):
     check(*sizes, dtype, activation, True, (False, transposed), (0, 0, 1, 0))
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("sizes", [(7, 264), (64, 64)])
+def test_a_long_sum_keeps_its_last_terms(sizes):
+    """Whatever the count of parts that the library splits it into."""
+    m, n = sizes
+    for k in range(4104, 50_000, 192):
+        x = np.zeros((m, k), "float16")
+        x[:, -8:] = 1
+        out = pf.fused_linear(paddle.to_tensor(x), pf.full([k, n], 1, "float16"))
+        assert_equal(out, np.full((m, n), 8))
+
+
 @pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
 def test_activations_over_their_whole_range_in_a_large_product(activation):
     z = rounded([*np.linspace(-12, 12, 2036), -6e4, 6e4, np.inf, np.nan], "float16")

@@ -134,9 +134,10 @@ def test_memory_is_flat_over_100000_calls_of_changing_shapes():
 
 @pytest.mark.unguarded
 @pytest.mark.parametrize("grad", [False, True])
-def test_running_out_of_memory_raises_and_the_next_call_works(grad):
+def test_running_out_of_memory_raises_and_the_next_call_works(grad, device):
+    error = MemoryError if device in ("cpu", "gpu") else OSError  # as the device's plugin has it
     column, row = (tensor(np.ones(shape), grad=grad) for shape in [(2**23, 1), (1, 2**23)])
     for function in (pf.add, pf.fused_linear):
-        with pytest.raises(MemoryError, match=f"paddle_fused.{function.__name__}: "):
+        with pytest.raises(error, match=f"paddle_fused.{function.__name__}: "):
             function(column, row)
         assert_equal(function(tensor([[2.0]]), tensor([[2.0]])), [[4]])

@@ -93,7 +93,20 @@ struct Descriptors {
 
 using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
 
-// The heuristic's first answer, never a timed one, so that results are the same from run to run.
+// Some kernels that split the inner axis drop its end where the whole blocks divide evenly among
+// the parts: https://github.com/facebookexperimental/triton/pull/2767
+bool may_drop_terms(const cublasLtMatmulAlgo_t& algorithm, int64_t k) {
+  constexpr int64_t kBlock = 64;
+  int32_t parts = 0;
+  size_t written;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
+                                             sizeof parts, &written));
+  const int64_t left = parts > 1 ? k % (kBlock * parts) : 0;
+  return left > 0 && left < std::max<int64_t>(kBlock, parts);
+}
+
+// The heuristic's first safe answer, never a timed one, so that results are the same from run to
+// run.
 Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& p) {
   cublasLtMatmulPreferenceOpaque_t preference;
   check(cublasLtMatmulPreferenceInit(&preference));
@@ -101,20 +114,26 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
     check(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceBytes);
-  // The other schemes for a split inner axis add in the output's type.
-  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(p.b.data));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(p.a.data));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(p.out.data));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(p.out.data));
-  cublasLtMatmulHeuristicResult_t result;
-  int found = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      handle, &d.operation, &d.b, &d.a, &d.out, &d.out, &preference, 1, &result, &found);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
-  check(status);
-  return found ? Choice{result} : Choice{};
+  // The other schemes for a split inner axis add in the output's type.
+  for (uint32_t schemes :
+       {CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, CUBLASLT_REDUCTION_SCHEME_NONE}) {
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, schemes);
+    std::array<cublasLtMatmulHeuristicResult_t, 4> results;
+    int found = 0;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(handle, &d.operation, &d.b, &d.a, &d.out, &d.out,
+                                       &preference, results.size(), results.data(), &found);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
+    check(status);
+    for (int i = 0; i < found; ++i) {
+      if (!may_drop_terms(results[i].algo, p.k())) return results[i];
+    }
+  }
+  return {};
 }
 
 }  // namespace

@@ -55,7 +55,13 @@ PF_DEVICE void dispatch_operand(DType dtype, const Body& body) {
   if constexpr (std::is_floating_point_v<T> || kIsComplex<T>) {
     dispatch_any(dtype, body);
   } else if constexpr (std::is_integral_v<T>) {
-    dtype == DType::Bool ? body(Bool{}) : body(T{});
+    // In maximum and its kin, a wider integer without axes widens the other operand.
+    dispatch_any(dtype, [&](auto zero) {
+      using Stored = decltype(zero);
+      if constexpr (std::is_same_v<Stored, Bool> ||
+                    (std::is_integral_v<Stored> && sizeof(Stored) <= sizeof(T)))
+        body(zero);
+    });
   } else {
     body(T{});
   }
