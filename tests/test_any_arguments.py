@@ -13,13 +13,15 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tensors import FLOATS, dtype_of, numpy_dtype, static_program
+from tensors import FLOATS, PADDLE_VERSION, dtype_of, numpy_dtype, static_program
 from test_quantized import expected_codes
 from views import ALL_TYPES, to_numpy, to_paddle
 
 import paddle_fused as pf
 
 EXAMPLES = 120
+# The graphs of an older Paddle take no FP8 input.
+TYPES = [name for name in ALL_TYPES if PADDLE_VERSION >= (3, 3) or "float8" not in name]
 
 
 class Like:
@@ -115,7 +117,7 @@ def changed(draw, arguments):
         choices = [others, st.builds(Like, shapes, st.sampled_from(["float32", "int64"]))]
         if isinstance(old, Like):
             choices += [
-                st.builds(Like, st.just(old.shape), st.sampled_from(ALL_TYPES)),
+                st.builds(Like, st.just(old.shape), st.sampled_from(TYPES)),
                 st.builds(Like, shapes, st.just(old.dtype)),
                 st.just(Like([0, *old.shape], old.dtype)),
                 st.just(Like(old.shape, old.dtype, on_host=True)),
