@@ -61,7 +61,7 @@ def as_list(outputs: Any) -> list[Any]:
 
 def _stub() -> Any:
     """Empty, so that it costs no copy; but older Paddles would crash on that."""
-    return paddle.empty([int((paddle.version.major, paddle.version.minor) < ("3", "3"))])
+    return paddle.empty([int((int(paddle.version.major), int(paddle.version.minor)) < (3, 3))])
 
 
 class _Feed(paddle.autograd.PyLayer):
