@@ -19,7 +19,7 @@ def acts_as(layer: Any, kind: type[nn.Layer]) -> bool:
     """Whether calling the layer does just what `kind.forward` does."""
     return (
         isinstance(layer, kind)
-        and type(layer).forward is kind.forward
+        and layer.__class__.forward is kind.forward  # SOT in Paddle 3.0 cannot trace type()
         and not layer._forward_pre_hooks
         and not layer._forward_post_hooks
         and "forward" not in layer.__dict__
