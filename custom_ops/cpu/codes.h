@@ -26,4 +26,18 @@ PF_INLINE void widen_codes(const int8_t* codes, float* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = code_value<Q>(codes[i]);
 }
 
+// To the bits of bfloat16, which holds every code exactly. In one loop, GCC would use short
+// vectors.
+template <typename Q>
+PF_INLINE void widen_codes(const int8_t* codes, uint16_t* to, int64_t count) {
+  constexpr int64_t kRun = 512;
+  alignas(64) float values[kRun];
+  for (int64_t done = 0; done < count; done += kRun) {
+    const int64_t run = std::min(kRun, count - done);
+    widen_codes<Q>(codes + done, values, run);
+#pragma omp simd
+    for (int64_t i = 0; i < run; ++i) to[done + i] = bit_cast<uint32_t>(values[i]) >> 16;
+  }
+}
+
 }  // namespace pf::cpu

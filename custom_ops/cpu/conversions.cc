@@ -4,6 +4,7 @@
 #include "cpu/rows.h"
 #include "cpu/simd.h"
 #include "math/convert.h"
+#include "math/quantize.h"
 
 namespace pf::cpu {
 namespace {
@@ -48,6 +49,13 @@ void convert_run(Buffer from, Buffer to, int64_t count) {
   if (from.dtype == DType::Float8E4M3 && to.dtype == DType::Float32)
     return vectorised([&] {
       widen_codes<Float8E4M3>(static_cast<int8_t*>(from.data), static_cast<float*>(to.data), count);
+    });
+  if ((from.dtype == DType::Int8 || is_float8(from.dtype)) && to.dtype == DType::BFloat16)
+    return vectorised([&] {
+      dispatch_code(from.dtype, [&](auto code) {
+        widen_codes<decltype(code)>(static_cast<int8_t*>(from.data),
+                                    static_cast<uint16_t*>(to.data), count);
+      });
     });
   dispatch_any(from.dtype, [&](auto source) {
     dispatch_any(to.dtype, [&](auto target) {

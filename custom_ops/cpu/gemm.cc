@@ -9,6 +9,8 @@
 extern "C" {
 int dnnl_sgemm(char, char, int64_t, int64_t, int64_t, float, const float*, int64_t, const float*,
                int64_t, float, float*, int64_t);
+int dnnl_gemm_bf16bf16f32(char, char, int64_t, int64_t, int64_t, float, const pf::BFloat16*,
+                          int64_t, const pf::BFloat16*, int64_t, float, float*, int64_t);
 int dnnl_gemm_s8s8s32(char, char, char, int64_t, int64_t, int64_t, float, const int8_t*, int64_t,
                       int8_t, const int8_t*, int64_t, int8_t, float, int32_t*, int64_t,
                       const int32_t*);
@@ -32,12 +34,29 @@ bool call_cblas(Routine routine, const Gemm<T>& g) {
   return true;
 }
 
+template <typename Operand, typename Routine>
+bool call_onednn(Routine routine, const Gemm<Operand>& g) {
+  return routine(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, g.k, 1, g.a,
+                 g.a_pitch, g.b, g.b_pitch, g.beta, g.c, g.c_pitch) == 0;
+}
+
+enum OneDnnIsa { kAvx512Vnni = 0x67, kAvx512BFloat16 = 0xe7 };
+
+// Asks the library, since ONEDNN_MAX_CPU_ISA may hold it below what the processor has.
+bool library_uses([[maybe_unused]] OneDnnIsa isa) {
+#if defined(PF_WITH_ONEDNN) && defined(__x86_64__)
+  static const int used = active_isa() == Isa::Avx512 ? dnnl_get_effective_cpu_isa() : 0;
+  return (used & isa) == isa;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 bool gemm(const Gemm<float>& g) {
 #ifdef PF_WITH_ONEDNN
-  return dnnl_sgemm(g.transpose_a ? 'T' : 'N', g.transpose_b ? 'T' : 'N', g.m, g.n, g.k, 1, g.a,
-                    g.a_pitch, g.b, g.b_pitch, g.beta, g.c, g.c_pitch) == 0;
+  return call_onednn(dnnl_sgemm, g);
 #else
   return call_cblas(cblas_sgemm, g);
 #endif
@@ -45,22 +64,22 @@ bool gemm(const Gemm<float>& g) {
 
 bool gemm(const Gemm<double>& g) { return call_cblas(cblas_dgemm, g); }
 
+bool has_bfloat16_gemm() { return library_uses(kAvx512BFloat16); }
+
+bool gemm(const Gemm<BFloat16>& g) {
+#ifdef PF_WITH_ONEDNN
+  return call_onednn(dnnl_gemm_bf16bf16f32, g);
+#else
+  return false;
+#endif
+}
+
 void check_gemm(bool succeeded, const Shape& sizes) {
   if (!succeeded)
     throw std::runtime_error(message("the matrix library failed on a product of ", sizes));
 }
 
-bool has_exact_int8_gemm() {
-#if defined(PF_WITH_ONEDNN) && defined(__x86_64__)
-  // Asks the library, since ONEDNN_MAX_CPU_ISA may hold it below what the processor has.
-  constexpr int kAvx512Vnni = 0x67;
-  static const bool exact =
-      active_isa() == Isa::Avx512 && (dnnl_get_effective_cpu_isa() & kAvx512Vnni) == kAvx512Vnni;
-  return exact;
-#else
-  return false;
-#endif
-}
+bool has_exact_int8_gemm() { return library_uses(kAvx512Vnni); }
 
 bool gemm_int8(int64_t m, int64_t n, int64_t k, const int8_t* a, int64_t a_pitch, const int8_t* b,
                int64_t b_pitch, int32_t* c) {

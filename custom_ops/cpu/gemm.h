@@ -1,4 +1,4 @@
-// The matrix product libraries that Paddle ships: oneDNN for float32, and CBLAS for the rest.
+// The matrix product libraries that Paddle ships: oneDNN, and CBLAS for what it lacks.
 #pragma once
 
 #include "core/tensor.h"
@@ -6,13 +6,13 @@
 namespace pf::cpu {
 
 // Row-major c = a @ b + beta * c, with m, n and k above zero.
-template <typename T>
+template <typename Operand, typename T = Accumulator<Operand>>
 struct Gemm {
   bool transpose_a, transpose_b;
   int64_t m, n, k;
-  const T* a;
+  const Operand* a;
   int64_t a_pitch;
-  const T* b;
+  const Operand* b;
   int64_t b_pitch;
   T beta;
   T* c;
@@ -22,6 +22,10 @@ struct Gemm {
 // Uses all threads, or one when called from a task. False means that the library failed.
 [[nodiscard]] bool gemm(const Gemm<float>& g);
 [[nodiscard]] bool gemm(const Gemm<double>& g);
+
+// Whether the processor multiplies bfloat16 itself. It then takes subnormal values for zero.
+bool has_bfloat16_gemm();
+[[nodiscard]] bool gemm(const Gemm<BFloat16>& g);
 
 // Throws unless the library succeeded. A task must leave this to its caller.
 void check_gemm(bool succeeded, const Shape& sizes);

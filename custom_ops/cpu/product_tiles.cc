@@ -45,12 +45,28 @@ std::pair<const T*, int64_t> widened(const Matrix& block, T* spare) {
   return {spare, block.cols};
 }
 
+bool multiplies_as_bfloat16(const Product& p) {
+  return p.a.dtype == DType::BFloat16 && p.b.dtype == DType::BFloat16 && has_bfloat16_gemm();
+}
+
+bool is_widened(const Product& p, const Matrix& operand) {
+  return is_half(operand.dtype) && !multiplies_as_bfloat16(p);
+}
+
 template <typename T>
 bool accumulate(const Product& p, T beta, T* out, int64_t pitch, T* a_spare, T* b_spare) {
+  const auto multiply = [&](const auto* a, int64_t a_pitch, const auto* b, int64_t b_pitch) {
+    return gemm(Gemm<std::decay_t<decltype(*a)>>{p.a.transposed, p.b.transposed, p.m(), p.n(),
+                                                 p.k(), a, a_pitch, b, b_pitch, beta, out, pitch});
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    if (multiplies_as_bfloat16(p))
+      return multiply(static_cast<BFloat16*>(p.a.data), p.a.pitch, static_cast<BFloat16*>(p.b.data),
+                      p.b.pitch);
+  }
   const auto [a, a_pitch] = widened(p.a, a_spare);
   const auto [b, b_pitch] = widened(p.b, b_spare);
-  return gemm(Gemm<T>{p.a.transposed, p.b.transposed, p.m(), p.n(), p.k(), a, a_pitch, b, b_pitch,
-                      beta, out, pitch});
+  return multiply(a, a_pitch, b, b_pitch);
 }
 
 }  // namespace
@@ -63,10 +79,10 @@ ProductTiles<T>::ProductTiles(Context& context, const Product& p, Buffer home, i
       home_(home),
       home_pitch_(home_pitch),
       tiling_(choose_tiling(p.m(), p.n(), threads)),
-      depth_(is_half(p.a.dtype) || is_half(p.b.dtype) ? std::min(p.k(), kHalfDepth) : p.k()),
+      depth_(is_widened(p, p.a) || is_widened(p, p.b) ? std::min(p.k(), kHalfDepth) : p.k()),
       tiles_(context, threads, is_half(home.dtype), tiling_.height * tiling_.width),
-      a_spares_(context, threads, is_half(p.a.dtype), tiling_.height * depth_),
-      b_spares_(context, threads, is_half(p.b.dtype), depth_ * tiling_.width) {}
+      a_spares_(context, threads, is_widened(p, p.a), tiling_.height * depth_),
+      b_spares_(context, threads, is_widened(p, p.b), depth_ * tiling_.width) {}
 
 template <typename T>
 void ProductTiles<T>::each(const std::function<void(int, const Tile&, T*, int64_t)>& finish) const {

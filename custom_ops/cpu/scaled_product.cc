@@ -20,11 +20,15 @@ namespace {
 constexpr int64_t kTileHeight = 512, kTileWidth = 768;
 constexpr int64_t kDepth = 1024;  // codes are widened this many inner steps at a time
 
+bool widens_to_bfloat16(const Product& p) {
+  return (is_float8(p.a.dtype) || p.a.dtype == DType::BFloat16) && has_bfloat16_gemm();
+}
+
 // For a few rows, packing the weights costs more than it gains. But each sum then ends by adding up
 // a vector's lanes.
 bool should_stream(const Product& p) {
   if (p.a.dtype == DType::Int8) return p.k() == 0 || (p.m() <= 4 && p.k() >= 64);
-  return p.k() == 0 || p.m() <= std::min<int64_t>(p.k() / 32, 48);
+  return p.k() == 0 || p.m() <= std::min<int64_t>(p.k() / 32, widens_to_bfloat16(p) ? 16 : 48);
 }
 
 Matrix rows_from(Matrix matrix, int64_t first, int64_t most) {
@@ -38,8 +42,12 @@ template <typename T>
 void widen_block(const Matrix& from, int64_t col, int64_t cols, T* to, int64_t pitch) {
   if (from.pitch == pitch && from.cols == cols)
     return convert_run(from, {to, kDTypeOf<T>}, (from.rows - 1) * pitch + cols);
-  for (int64_t row = 0; row < from.rows; ++row)
+  constexpr int kRowsAhead = 4;
+  for (int64_t row = 0; row < from.rows; ++row) {
+    prefetch_run(from.advanced((row + kRowsAhead) * from.pitch + col).data,
+                 std::min(cols, kDepth) * size_of(from.dtype));
     convert_run(from.advanced(row * from.pitch + col), {to + row * pitch, kDTypeOf<T>}, cols);
+  }
 }
 
 // It asks for the weights to come as it goes.
@@ -69,14 +77,16 @@ void stream_weights(const int16_t* a, int64_t rows, int64_t pitch, const Matrix&
   });
 }
 
-bool sum_as_floats(const Matrix& a, const Matrix& b, float* sums, float* a_spare, float* b_spare) {
+template <typename Wide>
+bool sum_widened(const Matrix& a, const Matrix& b, float* sums, Wide* a_spare) {
   for (int64_t inner = 0; inner < a.cols; inner += kDepth) {
     const int64_t depth = std::min(kDepth, a.cols - inner);
     const int64_t a_pitch = std::min(a.pitch, kDepth), b_pitch = std::min(b.pitch, kDepth);
+    Wide* b_spare = a_spare + a.rows * a_pitch;
     widen_block(a, inner, depth, a_spare, a_pitch);
     widen_block(b, inner, depth, b_spare, b_pitch);
-    if (!gemm(Gemm<float>{false, true, a.rows, b.rows, depth, a_spare, a_pitch, b_spare, b_pitch,
-                          inner > 0 ? 1.f : 0.f, sums, b.rows}))
+    if (!gemm(Gemm<Wide>{false, true, a.rows, b.rows, depth, a_spare, a_pitch, b_spare, b_pitch,
+                         inner > 0 ? 1.f : 0.f, sums, b.rows}))
       return false;
   }
   return true;
@@ -108,7 +118,8 @@ void finish_tile(const Product& p, const Sum* sums, int64_t row, int64_t rows, i
   });
 }
 
-template <typename Sum>
+// The library multiplies operands of the type Wide.
+template <typename Sum, typename Wide = Sum>
 bool multiply_tiles(Context& context, const Product& p) {
   constexpr bool kIntegers = std::is_integral_v<Sum>;
   const int64_t m = p.a.rows, n = p.b.rows, k = p.a.cols;
@@ -138,7 +149,7 @@ bool multiply_tiles(Context& context, const Product& p) {
     widen_block(p.a, 0, k, few_rows(0, 0), pitch);
   }
   const Spares<Sum> tiles(context, threads, 1, height * width);
-  const Spares<float> floats(context, threads, widens, (height + width) * depth);
+  const Spares<Wide> operands(context, threads, widens, (height + width) * depth);
 
   std::atomic<bool> succeeded{true};
   parallel_for(threads, down * across, [&](int thread, int64_t begin, int64_t end) {
@@ -157,8 +168,7 @@ bool multiply_tiles(Context& context, const Product& p) {
           succeeded = false;
         }
       } else if (widens) {
-        if (!sum_as_floats(a, b, sums, floats(thread, 0), floats(thread, 0) + height * depth))
-          succeeded = false;
+        if (!sum_widened(a, b, sums, operands(thread, 0))) succeeded = false;
       } else {
         sum_float_products(few_rows(0, 0) + row * pitch, a.rows, b, sums);
       }
@@ -174,6 +184,7 @@ bool takes_float_rows(Context&, const Product&) { return true; }
 
 void multiply_scaled(Context& context, const Product& p) {
   check_gemm(p.a.dtype == DType::Int8 ? multiply_tiles<int32_t>(context, p)
+             : widens_to_bfloat16(p)  ? multiply_tiles<float, BFloat16>(context, p)
                                       : multiply_tiles<float>(context, p),
              {p.m(), p.k(), p.n()});
 }
