@@ -56,8 +56,13 @@ class PanelCopier {
                      "l"(from), "r"(cols_left_ > 0 && down < rows_left_ ? kVectorBytes : 0));
       }
     }
-    from_ += advance_;
-    kAlongRows ? cols_left_ -= panel_.vectors * kPerVector<T> : rows_left_ -= panel_.rows;
+    skip(1);
+  }
+
+  PF_DEVICE void skip(int panels) {
+    from_ += panels * advance_;
+    kAlongRows ? cols_left_ -= panels * panel_.vectors * kPerVector<T>
+               : rows_left_ -= panels * panel_.rows;
   }
 
   // Brings the first panels along the rows to the second-level cache.

@@ -62,19 +62,20 @@ struct StreamLimits {
   int64_t longest_sum;  // beyond which the library wins on narrow weights, by splitting the sums
 };
 
-StreamLimits stream_limits(const Product& p) {
+StreamLimits stream_limits(const Context& context, const Product& p) {
   if (!p.is_scaled())
     return {p.b.transposed ? 8 : 4, library_applies_activation(p) ? 0x1p23 : 0x1p25, 4096};
-  if (p.a.dtype == DType::Float32) return {96, 0x1p26, 8192};
+  const int parts = most_stream_parts(context);
+  if (p.a.dtype == DType::Float32) return {96, 0x1p26, parts * 8192};
   const int copies = p.n() * size_of(p.out.dtype) % kVectorBytes ? 2 : 1;
   if (p.a.dtype == DType::Int8) return {32, copies * 0x1p28, INT64_MAX};
-  return is_half(p.a.dtype) ? StreamLimits{copies * 96, copies * 0x1p26, 8192}
-                            : StreamLimits{16, copies * copies * 0x1p27, 16384};
+  return is_half(p.a.dtype) ? StreamLimits{copies * 96, copies * 0x1p26, parts * 8192}
+                            : StreamLimits{16, copies * copies * 0x1p27, parts * 16384};
 }
 
 bool suits_streaming(const Context& context, const Product& p) {
   constexpr int kResultCost = 256;  // in multiply-adds
-  const auto [rows, launches, longest_sum] = stream_limits(p);
+  const auto [rows, launches, longest_sum] = stream_limits(context, p);
   const double m = p.m(), n = p.n(), k = p.k();
   return m * n * (k + kResultCost) <= rows * k * n + launches &&
          (k <= longest_sum || n >= (p.is_scaled() ? 512 : 2048)) && can_stream_weights(context, p);

@@ -7,6 +7,9 @@ namespace {
 
 constexpr int kSegmentThreads = 128;
 
+// Doubles have only the kernels for ragged rows with the most packs.
+bool holds_doubles(const RowLimits& limits) { return limits.pack * sizeof(double) == kVectorBytes; }
+
 int most_threads(const RowLimits& limits, int packs) {
   return std::min(limits.room, limits.max_threads(packs));
 }
@@ -17,10 +20,10 @@ void use_segments(RowPlan& plan, int segments) {
 }
 
 void cut_into_segments(Context& context, const RowLimits& limits, RowPlan& plan) {
-  const auto segments_of = [&](int threads) {
-    return ceil_div(plan.row_packs, threads * max_packs(plan.is_ragged));
-  };
   plan.packs = max_packs(plan.is_ragged);
+  const auto segments_of = [&](int threads) {
+    return ceil_div(plan.row_packs, threads * plan.packs);
+  };
   const int64_t fewest = segments_of(most_threads(limits, plan.packs));
   if (device_of(context).runs_hopper_code() && fewest <= kMaxCluster) {
     plan.exchange = Exchange::Cluster;
@@ -37,7 +40,7 @@ void choose_group(Context& context, const RowLimits& limits, RowPlan& plan) {
   constexpr int kRaggedThreads = 8;
   const int64_t wanted = std::max<int64_t>({limits.wanted_threads, plan.is_ragged * kRaggedThreads,
                                             device_of(context).multiprocessors * 256 / plan.rows});
-  const int most = max_packs(plan.is_ragged), fewest = limits.pack == 2 ? most : 1;
+  const int most = max_packs(plan.is_ragged), fewest = holds_doubles(limits) ? most : 1;
   constexpr int kRowCost = 1;  // what a thread spends on a row besides its packs, in packs
   for (int packs = most; packs >= fewest; --packs) {
     const int threads = threads_for_row(ceil_div(plan.row_packs, packs));
@@ -52,10 +55,10 @@ void choose_group(Context& context, const RowLimits& limits, RowPlan& plan) {
 RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64_t width) {
   RowPlan plan{rows, width, static_cast<int>(limits.pack / std::gcd<int64_t>(width, limits.pack))};
   plan.row_packs = ceil_div(width + limits.pack - limits.pack / plan.period, limits.pack);
-  plan.is_ragged = plan.period > 1 || !limits.are_inputs_aligned || limits.pack == 2;
+  plan.is_ragged = plan.period > 1 || !limits.are_inputs_aligned || holds_doubles(limits);
   plan.groups = plan.segments = 1;
-  if (plan.row_packs >
-      most_threads(limits, max_packs(plan.is_ragged)) * max_packs(plan.is_ragged)) {
+  if (const int packs = max_packs(plan.is_ragged);
+      plan.row_packs > most_threads(limits, packs) * packs) {
     cut_into_segments(context, limits, plan);
   } else {
     choose_group(context, limits, plan);

@@ -1,30 +1,23 @@
 // Each block takes a strip of the weights and a band of the rows, and copies them through shared
 // memory in stages. The weights are the tall operand of the tensor cores' 16 x 8 product.
+#include <cooperative_groups.h>
 #include <cuda_pipeline.h>
 
 #include "cuda/column_terms.cuh"
 #include "cuda/fragments.cuh"
 #include "cuda/padding.h"
-#include "cuda/panel.cuh"
+#include "cuda/stream_plan.cuh"
 #include "cuda/weight_stream.h"
 #include "math/activation.h"
 
 namespace pf::cuda {
 namespace {
 
+using namespace stream;
+
 constexpr int band_rows(int input_bytes, int weight_bytes, bool transposed) {
   return !transposed ? 8 : weight_bytes == 1 && input_bytes <= 2 ? 32 : 16;
 }
-
-constexpr int kTileColumns = 16, kTileBytes = 128;  // of each column: a warp's share of a stage
-constexpr int kMostWarps = 16;
-constexpr int kStages = 4;
-
-// A block has `tiles` warps side by side, times `splits` along the inner axis.
-struct Params : Product {
-  int bands, tiles, splits, steps, stage_bytes;
-  Panel weights, inputs;
-};
 
 // Adds a warp's tile of one stage. Any order of the inner axis does, if both operands share it.
 template <typename A, typename W, bool kTransposed, int kGroups>
@@ -103,6 +96,26 @@ PF_DEVICE void finish(const Product& p, int64_t row, int step, int rows_left, in
   write(p.out);
 }
 
+// Leaves the sums of the whole cluster in the first share of its first block.
+template <typename Sum>
+PF_DEVICE void add_parts(const Params& p, Sum* shares, int results) {
+#if __CUDA_ARCH__ >= 900
+  const auto cluster = cooperative_groups::this_cluster();
+  for (int i = threadIdx.x; i < results; i += blockDim.x) {
+    Sum total = 0;
+    for (int s = 0; s < p.splits; ++s) total += shares[s * results + i];
+    shares[i] = total;
+  }
+  cluster.sync();
+  for (int i = threadIdx.x; cluster.block_rank() == 0 && i < results; i += blockDim.x) {
+    Sum total = 0;
+    for (int part = 0; part < p.parts; ++part) total += *cluster.map_shared_rank(shares + i, part);
+    shares[i] = total;
+  }
+  cluster.sync();
+#endif
+}
+
 // Each group is 8 rows of `a`.
 template <typename A, typename W, bool kTransposed, int kGroups>
 __global__ void __launch_bounds__(kMostWarps* kWarp)
@@ -115,11 +128,13 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
   };
   const int columns = p.tiles * kTileColumns, tile = threadIdx.x / kWarp % p.tiles,
             split = threadIdx.x / kWarp / p.tiles;
-  const int64_t first_col = int64_t{blockIdx.x / p.bands} * columns,
-                first_row = int64_t{blockIdx.x % p.bands} * 8 * kGroups;
+  const unsigned cluster = blockIdx.x / p.parts, part = blockIdx.x % p.parts;
+  const int64_t first_col = int64_t{cluster / p.bands} * columns,
+                first_row = int64_t{cluster % p.bands} * 8 * kGroups;
   const int rows = min(p.a.rows - first_row, int64_t{8 * kGroups});
   PanelCopier<W, kTransposed> weights(p.b, p.weights, first_col);
   PanelCopier<A, true> inputs(p.a, p.inputs, first_row);
+  weights.skip(part * p.steps), inputs.skip(part * p.steps);
   const auto start = [&](int step) {
     if (step < p.steps) {
       weights.template start<4>(stage(step), p.weights.rows);
@@ -162,15 +177,16 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
     if (row < rows) shares[split * results + row * columns + col] = sums[i / 4][i % 4];
   }
   __syncthreads();
-  if (first_col + own_col >= p.n()) return;
-  const int step = 2 * p.splits;
+  if (p.parts > 1) add_parts(p, shares, results);
+  if (part > 0 || first_col + own_col >= p.n()) return;
+  const int share_count = p.parts > 1 ? 1 : p.splits, step = 2 * p.splits;
 #pragma unroll 1
   for (int row = threadIdx.x / columns; row < rows; row += kBatch * step) {
     const auto nearest_row = [&](int i) { return min(row + i * step, rows - 1); };
     Sum totals[kBatch] = {};
     float values[kBatch];
 #pragma unroll 2
-    for (int s = 0; s < p.splits; ++s) {
+    for (int s = 0; s < share_count; ++s) {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i)
         totals[i] += shares[s * results + nearest_row(i) * columns + own_col];
@@ -183,51 +199,19 @@ __global__ void __launch_bounds__(kMostWarps* kWarp)
 #endif
 }
 
-// One block for each multiprocessor, or whole waves of them, with the largest stages that fit.
-Params plan_stream(const Device& device, const Product& product, int groups) {
-  Params p{product};
-  const int64_t all_tiles = ceil_div(p.n(), kTileColumns);
-  const int most_tiles = device.shared_bytes > 160 << 10 ? kMostWarps : kMostWarps / 4;
-  p.bands = grid_size(ceil_div(p.m(), 8 * groups));
-  const int strips_per_wave = std::max(device.multiprocessors / p.bands, 1);
-  p.tiles = ceil_div(all_tiles, round_up(ceil_div(all_tiles, most_tiles), strips_per_wave));
-  if (!p.b.transposed && p.tiles > 2) p.tiles = round_up(p.tiles, 4);  // whole cache lines
-  const int warps = p.b.transposed ? kMostWarps : kMostWarps / 2;
-  const int depth = kTileBytes / size_of(p.b.dtype),
-            widening = size_of(p.a.dtype) / size_of(p.b.dtype);
-  for (p.splits = std::max<int64_t>(std::min<int64_t>(warps / p.tiles, ceil_div(p.k(), depth)), 1);;
-       --p.splits) {
-    const int vectors = p.splits * kTileBytes / kVectorBytes;
-    p.weights = p.b.transposed ? Panel{0, p.tiles * kTileColumns, vectors, 1}
-                               : Panel{0, p.splits * depth, 2 * p.tiles, 1};
-    p.inputs = {p.weights.end(), 8 * groups, vectors * widening, widening};
-    p.stage_bytes = p.inputs.end();
-    if (p.splits == 1 || kStages * p.stage_bytes <= device.shared_bytes) break;
-  }
-  p.steps = ceil_div(p.k(), p.splits * depth);
-  return p;
-}
-
 template <typename A, typename W, bool kTransposed = true>
 void run(Context& context, const Product& product) {
   constexpr int kMostGroups = band_rows(sizeof(A), sizeof(W), kTransposed) / 8;
-  const Device device = device_of(context);
-  // Lower bands make more blocks, where there are too few columns for that. They read the weights
-  // more often, which costs little where the sums are short.
-  const int64_t strips = ceil_div(product.n(), kTileColumns);
-  const bool is_short = product.k() * size_of(product.b.dtype) <= 2 * kTileBytes;
-  const int64_t blocks_across = is_short ? ceil_div(strips, kMostWarps) : strips;
-  int groups = std::min<int64_t>(next_power_of_two(ceil_div(product.m(), 8)), kMostGroups);
-  while (groups > 1 && blocks_across * ceil_div(product.m(), 4 * groups) <= device.multiprocessors)
-    groups /= 2;
-  const Params p = plan_stream(device, product, groups);
-  const auto kernel = groups == 1 ? weight_stream_kernel<A, W, kTransposed, 1>
-                      : groups == 2
-                          ? weight_stream_kernel<A, W, kTransposed, std::min(2, kMostGroups)>
-                          : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
-  launch(context, kernel,
-         {grid_size(p.bands * ceil_div(strips, p.tiles)), unsigned(p.tiles * p.splits * kWarp),
-          kStages * p.stage_bytes},
+  const auto kernel = [&](int groups) {
+    return groups == 1   ? weight_stream_kernel<A, W, kTransposed, 1>
+           : groups == 2 ? weight_stream_kernel<A, W, kTransposed, std::min(2, kMostGroups)>
+                         : weight_stream_kernel<A, W, kTransposed, kMostGroups>;
+  };
+  const Params p =
+      choose_plan(context, product, kMostGroups, reinterpret_cast<const void*>(kernel(1)));
+  launch(context, kernel(p.groups),
+         {grid_size(int64_t{p.bands} * p.strips * p.parts), unsigned(p.tiles * p.splits * kWarp),
+          kStages * p.stage_bytes, p.parts},
          p);
 }
 
@@ -238,6 +222,10 @@ void run_halves(Context& context, const Product& p) {
 }
 
 }  // namespace
+
+int most_stream_parts(const Context& context) {
+  return device_of(context).runs_hopper_code() ? 8 : 1;
+}
 
 bool can_stream_weights(const Context& context, const Product& p) {
   const Device device = device_of(context);

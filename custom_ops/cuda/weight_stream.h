@@ -7,6 +7,9 @@
 
 namespace pf::cuda {
 
+// The most blocks that can share one sum.
+int most_stream_parts(const Context& context);
+
 bool can_stream_weights(const Context& context, const Product& product);
 void stream_weights(Context& context, const Product& product);
 
