@@ -50,8 +50,9 @@ def on_cpu(arguments: list[str]) -> None:
 
 
 def on_gpu(tool: str, arguments: list[str]) -> None:
-    ours = ["--kernel-name", "kns=2pf4cuda", "--kernel-name", "kns=7cutlass13device_kernel"]
-    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", *ours]
+    # Every kernel is checked: racecheck fails inside a cuBLASLt kernel that a filter leaves out.
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+    sanitizer += ["--launch-timeout", "0"]  # importing Paddle can take longer than its default
     sanitizer += ["--target-processes", "application-only"]  # it hangs with pytest's workers
     run([*sanitizer, *PYTEST, "--device", "gpu", *arguments], GUARDS)
 

@@ -4,7 +4,8 @@ import numpy as np
 import paddle
 import pytest
 from calls import every_call
-from tensors import assert_equal, draw, dtype_of, tensor, values_of
+from tensors import IS_PADDLE_2, assert_equal, draw, dtype_of, tensor, values_of
+from test_graphs import Wrapped
 from test_quantized import MODES, quantised_layer
 
 import paddle_fused as pf
@@ -108,6 +109,27 @@ def test_a_pinned_batch_goes_to_the_gpu(call, device):
         incoming = tensor(np.ones(out.shape))
         (expected,) = paddle.grad(call.ours(x, *others), others[-1], incoming)
         assert_equal(paddle.grad(out, others[-1], incoming)[0], values_of(expected))
+
+
+@pytest.mark.unguarded
+def test_a_predictors_own_stream_leaves_other_calls_on_theirs(rng, device, tmp_path):
+    if device != "gpu":
+        pytest.skip("only paddlepaddle-gpu gives a predictor a stream")
+    x = draw(rng, (4, 8), "float32").astype("float32")
+    spec = paddle.static.InputSpec([4, 8], name="x")
+    paddle.jit.save(Wrapped(lambda x: pf.scale(x, 2)), str(tmp_path / "model"), [[spec]])
+    program = tmp_path / ("model.pdmodel" if IS_PADDLE_2 else "model.json")
+    config = paddle.inference.Config(str(program), "")
+    config.enable_use_gpu(16, 0)
+    stream = paddle.device.cuda.Stream()
+    config.set_exec_stream(stream)
+    predictor = paddle.inference.create_predictor(config)
+    predictor.get_input_handle("x").copy_from_cpu(x)
+    predictor.run()
+    served = predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+    np.testing.assert_array_equal(served, 2 * x)
+    assert_equal(replayed(lambda x: pf.scale(x, 2), [tensor(0 * x)], [x]), 2 * x)
+    del predictor  # before its stream
 
 
 def test_tf32_follows_paddles_switch(rng):

@@ -34,6 +34,22 @@ def test_the_products_of_gpus_other_than_hopper(device):
     assert run.returncode == 0, run.stdout
 
 
+def test_one_team_of_threads_beside_another_openmp_runtime():
+    """PyTorch loads its own in this way."""
+    program = """
+import ctypes, os
+ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+import paddle, paddle_fused
+paddle.set_device("cpu")
+x, w = paddle.ones([8192, 256]), paddle.ones([256, 1024])
+before = len(os.listdir("/proc/self/task"))
+paddle_fused.fused_linear(x, w, activation="gelu")
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    run = python("-c", program, OMP_NUM_THREADS="4")
+    assert run.stdout.split() == ["3"], run.stderr
+
+
 def test_an_unknown_instruction_set_is_named():
     run = python("-c", "import paddle_fused", PADDLE_FUSED_CPU_ISA="sse9")
     assert run.returncode == 1 and "sse9" in run.stderr

@@ -2,6 +2,13 @@
 
 #include <omp.h>
 
+// The versions that oneDNN asks for, so that both get the same runtime when another package, such
+// as PyTorch, has loaded its own first. In two runtimes, each of our threads would start a team.
+asm(".symver GOMP_parallel, GOMP_parallel@GOMP_4.0");
+asm(".symver omp_get_max_threads, omp_get_max_threads@OMP_1.0");
+asm(".symver omp_get_num_threads, omp_get_num_threads@OMP_1.0");
+asm(".symver omp_get_thread_num, omp_get_thread_num@OMP_1.0");
+
 namespace pf::cpu {
 
 int threads_for(int64_t pieces, int64_t elements) {
