@@ -6,9 +6,11 @@ Further arguments go to pytest.
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,12 +51,26 @@ def on_cpu(arguments: list[str]) -> None:
     run([*PYTEST, *tests], GUARDS)  # apart, since ASan would take a guard for valid memory
 
 
+def our_races(report: str) -> list[str]:
+    """racecheck also finds races inside cuBLASLt's kernels, which are not ours to judge."""
+    return [line for line in report.splitlines() if re.search(r" access at (?!nvjet_)", line)]
+
+
 def on_gpu(tool: str, arguments: list[str]) -> None:
-    # Every kernel is checked: racecheck fails inside a cuBLASLt kernel that a filter leaves out.
-    sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+    # No filter by kernel name: racecheck dies in a cuBLASLt kernel that a filter leaves out.
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--print-limit", "0"]
     sanitizer += ["--launch-timeout", "0"]  # importing Paddle can take longer than its default
-    sanitizer += ["--target-processes", "application-only"]  # it hangs with pytest's workers
-    run([*sanitizer, *PYTEST, "--device", "gpu", *arguments], GUARDS)
+    sanitizer += ["--target-processes", "application-only", "--show-backtrace", "device"]
+    tests = [*PYTEST, "--device", "gpu", *arguments]
+    if tool != "racecheck":
+        return run([*sanitizer, "--error-exitcode", "1", *tests], GUARDS)
+    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
+        try:
+            run([*sanitizer, "--log-file", log.name, *tests], GUARDS)
+        finally:
+            print(report := log.read())
+    races = our_races(report)
+    sys.exit("\n".join(["Races in our kernels:", *races]) if races else 0)
 
 
 if __name__ == "__main__":
