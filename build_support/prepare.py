@@ -29,8 +29,8 @@ OWN_ENVIRONMENT = ROOT / ".venv"
 BUILD_TOOLS = ["setuptools>=77", "ninja>=1.11.1.2"]
 
 
-def run(*command: str | Path) -> None:
-    if status := subprocess.call(command, cwd=ROOT):
+def run(*command: str | Path, folder: Path = ROOT, **variables: str) -> None:
+    if status := subprocess.call(command, cwd=folder, env=os.environ | variables):
         sys.exit(status)
 
 

@@ -11,19 +11,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from build_support.prepare import ROOT, run
+
 # vptr would take a type that Paddle's library and ours both define for two types.
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
 # A sanitizer's report goes past pytest's capture, since the process ends with it.
 PYTEST = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not unguarded and not process"]
-GUARDS = {"PADDLE_FUSED_GUARDS": "1"}
 
 
-def run(command: list[str], variables: dict[str, str], folder: Path = ROOT) -> None:
-    if status := subprocess.call(command, cwd=folder, env=os.environ | variables):
-        sys.exit(status)
+def run_with_guards(*command: str) -> None:
+    run(*command, PADDLE_FUSED_GUARDS="1")
 
 
 def on_cpu(arguments: list[str]) -> None:
@@ -34,7 +32,7 @@ def on_cpu(arguments: list[str]) -> None:
         ROOT / "paddle_fused", folder / "paddle_fused", ignore=ignored, dirs_exist_ok=True
     )
     build = [sys.executable, "-W", "ignore", "setup.py", "-q", "build_ext", "-b", str(folder)]
-    run(build, {"CXXFLAGS": f"{SANITIZERS} -O1 -g1", "LDFLAGS": SANITIZERS})
+    run(*build, CXXFLAGS=f"{SANITIZERS} -O1 -g1", LDFLAGS=SANITIZERS)
     compiler = os.environ.get("CXX", "c++")
     runtimes = [
         subprocess.getoutput(f"{compiler} -print-file-name={name}")
@@ -47,8 +45,8 @@ def on_cpu(arguments: list[str]) -> None:
         "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
     }
     tests = ["-n", "auto", "--maxprocesses", "8", *(arguments or [str(ROOT / "tests")])]
-    run([*PYTEST, *tests], checked, folder)
-    run([*PYTEST, *tests], GUARDS)  # apart, since ASan would take a guard for valid memory
+    run(*PYTEST, *tests, folder=folder, **checked)
+    run_with_guards(*PYTEST, *tests)  # apart, since ASan would take a guard for valid memory
 
 
 def our_races(report: str) -> list[str]:
@@ -63,10 +61,10 @@ def on_gpu(tool: str, arguments: list[str]) -> None:
     sanitizer += ["--target-processes", "application-only", "--show-backtrace", "device"]
     tests = [*PYTEST, "--device", "gpu", *arguments]
     if tool != "racecheck":
-        return run([*sanitizer, "--error-exitcode", "1", *tests], GUARDS)
+        return run_with_guards(*sanitizer, "--error-exitcode", "1", *tests)
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
         try:
-            run([*sanitizer, "--log-file", log.name, *tests], GUARDS)
+            run_with_guards(*sanitizer, "--log-file", log.name, *tests)
         finally:
             print(report := log.read())
     races = our_races(report)

@@ -6,12 +6,12 @@
 
 namespace pf::cuda::stream {
 
-inline constexpr int kTileColumns = 16,
-                     kTileBytes = 128;  // of each column: a warp's share of a stage
+inline constexpr int kTileColumns = 16;
+inline constexpr int kTileBytes = 128;  // of each column: a warp's share of a stage
 inline constexpr int kMostWarps = 16;
 inline constexpr int kStages = 4;
-inline constexpr int kClusterBytes = 128
-                                     << 10;  // what a block reads in the time that a cluster adds
+// What a block reads in the time that a cluster adds.
+inline constexpr int kClusterBytes = 128 << 10;
 
 // A block has `tiles` warps side by side, times `splits` along the inner axis. A cluster has
 // `parts` blocks along that axis.
