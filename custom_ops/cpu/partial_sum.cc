@@ -19,8 +19,9 @@ struct Tile {
 };
 
 // Adds the inputs from `first` on, kCount at a time and then fewer.
+// Not PF_INLINE, or GCC leaves the lambdas out of `vectorised` and compiles them for the baseline.
 template <int kCount, typename T>
-PF_INLINE void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_sums) {
+void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_sums) {
   alignas(64) T spares[kCount][kTileElements];
   const DType dtype = p.narrow.dtype;
   const int64_t cols = tile.cols, bytes = size_of(dtype), pitch = p.width * bytes;
@@ -57,8 +58,7 @@ PF_INLINE void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile,
 }
 
 template <typename T>
-PF_INLINE void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_t col,
-                        int64_t cols) {
+void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_t col, int64_t cols) {
   alignas(64) T spare[kTileElements];
   const Buffer out = p.narrow.advanced(row * p.length + col);
   T* sums = run_for(out, spare);
