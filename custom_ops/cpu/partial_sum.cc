@@ -22,6 +22,7 @@ struct Tile {
 // Not PF_INLINE, or GCC leaves the lambdas out of `vectorised` and compiles them for the baseline.
 template <int kCount, typename T>
 void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_sums) {
+  alignas(64) static constexpr T kZeros[kTileElements] = {};
   alignas(64) T spares[kCount][kTileElements];
   const DType dtype = p.narrow.dtype;
   const int64_t cols = tile.cols, bytes = size_of(dtype), pitch = p.width * bytes;
@@ -40,8 +41,9 @@ void add_inputs(const ColumnWindow& p, size_t first, const Tile& tile, T* tile_s
           values[j] = read_row(corners[j] + r * pitch, j);
         }
         T* sums = tile_sums + r * cols;
+        const T* so_far = first == 0 ? kZeros : sums;
         each_index<T>(cols, {}, [&](int64_t i) {
-          T sum = sums[i];
+          T sum = so_far[i];
 #pragma GCC unroll 8
           for (int j = 0; j < kCount; ++j) sum += values[j][i];
           sums[i] = sum;
@@ -62,7 +64,6 @@ void sum_tile(const ColumnWindow& p, int64_t row, int64_t rows, int64_t col, int
   alignas(64) T spare[kTileElements];
   const Buffer out = p.narrow.advanced(row * p.length + col);
   T* sums = run_for(out, spare);
-  std::fill_n(sums, rows * cols, T{0});
   add_inputs<kStreams>(p, 0, {row * p.width + p.start + col, rows, cols}, sums);
   write_run(sums, out, rows * cols);
 }
