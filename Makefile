@@ -36,4 +36,4 @@ lint:
 	@$(PREPARE) --extra lint -- -m build_support.lint
 
 clean:
-	rm -rf build paddle_fused/_C.*.so paddle_fused/_C.*.json
+	rm -rf build src/paddle_fused/_C.*.so src/paddle_fused/_C.*.json

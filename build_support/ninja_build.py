@@ -42,7 +42,7 @@ class NinjaBuild(build_ext):
     def copy_extensions_to_source(self) -> None:
         super().copy_extensions_to_source()
         name = Path(self.get_ext_filename(self.extensions[0].name)).with_suffix(".json")
-        self.copy_file(str(self.build_lib / name), str(ROOT / name))
+        self.copy_file(str(self.build_lib / name), str(ROOT / "src" / name))
 
 
 def _write_rules(ext: Any, path: Path) -> None:

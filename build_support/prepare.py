@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from build_support.environment import (
 )
 
 ROOT = Path(__file__).resolve().parents[1]
+PACKAGE = ROOT / "src/paddle_fused"
 OWN_ENVIRONMENT = ROOT / ".venv"
 BUILD_TOOLS = ["setuptools>=77", "ninja>=1.11.1.2"]
 
@@ -51,6 +53,11 @@ def find_paddle() -> Path:
     os.execv(python, [str(python), *sys.argv])
 
 
+def imports_this_checkout() -> bool:
+    spec = importlib.util.find_spec(PACKAGE.name)
+    return bool(spec and spec.origin and Path(spec.origin).resolve().parent == PACKAGE)
+
+
 def install(paddle_folder: Path, gpu_paddle: bool, extra: str | None) -> None:
     # pip takes seconds to find that all is in place, so a stamp remembers it.
     state = (paddle_folder, paddle_folder.stat().st_mtime_ns, extra)
@@ -61,7 +68,7 @@ def install(paddle_folder: Path, gpu_paddle: bool, extra: str | None) -> None:
         if gpu_paddle:
             pip_install("--no-deps", CUTLASS)  # for its headers alone
     run(sys.executable, "-W", "ignore", "setup.py", "-q", "build_ext", "--inplace")
-    if not stamp.exists():
+    if not (stamp.exists() and imports_this_checkout()):
         pip_install("--no-build-isolation", "--editable", f".[{extra}]" if extra else ".")
         stamp.touch()
 

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 
-from build_support.prepare import ROOT, run
+from build_support.prepare import PACKAGE, ROOT, run
 
 # vptr would take a type that Paddle's library and ours both define for two types.
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
@@ -28,9 +28,7 @@ def on_cpu(arguments: list[str]) -> None:
     # Beside the usual build, which stays as it is.
     folder = ROOT / "build/sanitized"
     ignored = shutil.ignore_patterns("_C.*")
-    shutil.copytree(
-        ROOT / "paddle_fused", folder / "paddle_fused", ignore=ignored, dirs_exist_ok=True
-    )
+    shutil.copytree(PACKAGE, folder / PACKAGE.name, ignore=ignored, dirs_exist_ok=True)
     build = [sys.executable, "-W", "ignore", "setup.py", "-q", "build_ext", "-b", str(folder)]
     run(*build, CXXFLAGS=f"{SANITIZERS} -O1 -g1", LDFLAGS=SANITIZERS)
     compiler = os.environ.get("CXX", "c++")
