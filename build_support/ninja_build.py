@@ -41,8 +41,9 @@ class NinjaBuild(build_ext):
 
     def copy_extensions_to_source(self) -> None:
         super().copy_extensions_to_source()
-        name = Path(self.get_ext_filename(self.extensions[0].name)).with_suffix(".json")
-        self.copy_file(str(self.build_lib / name), str(ROOT / "src" / name))
+        name = self.extensions[0].name
+        build_info = Path(self.build_lib, self.get_ext_filename(name)).with_suffix(".json")
+        self.copy_file(str(build_info), str(Path(self.get_ext_fullpath(name)).parent))
 
 
 def _write_rules(ext: Any, path: Path) -> None:
