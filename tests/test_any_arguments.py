@@ -13,8 +13,8 @@ import pytest
 import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from quantization import expected_codes
 from tensors import FLOATS, PADDLE_VERSION, dtype_of, numpy_dtype, static_program
-from test_quantized import expected_codes
 from views import ALL_TYPES, to_numpy, to_paddle
 
 import paddle_fused as pf

@@ -4,9 +4,9 @@ import numpy as np
 import paddle
 import pytest
 from calls import every_call
+from quantization import MODES, quantised_layer
 from tensors import IS_PADDLE_2, assert_equal, draw, dtype_of, tensor, values_of
 from test_graphs import Wrapped
-from test_quantized import MODES, quantised_layer
 
 import paddle_fused as pf
 from benchmarks import cuda_graphs

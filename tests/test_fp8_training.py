@@ -7,8 +7,8 @@ import paddle
 import pytest
 import reference
 from paddle.distributed.fleet.utils import recompute
+from quantization import rounded_rows
 from tensors import assert_close, assert_equal, draw, tensor, values_of
-from test_quantized import rounded_rows
 
 import paddle_fused as pf
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 import paddle
 import pytest
+from quantization import MODES, quantised_layer
 from tensors import IS_PADDLE_2, assert_close, draw, dtype_of, tensor, values_of
-from test_quantized import MODES, quantised_layer
 
 import paddle_fused as pf
 from paddle_fused._attention import _regroup

@@ -18,6 +18,7 @@ def test_older_instruction_sets(isa):
         "test_partial_sum.py",
         "test_elementwise.py",
         "test_quantized.py",
+        "test_quant_linear.py",
     ]
     run = python("-m", "pytest", "-qx", "-k", "not any_layout", *files, PADDLE_FUSED_CPU_ISA=isa)
     assert run.returncode == 0, run.stdout
@@ -27,6 +28,7 @@ def test_older_instruction_sets(isa):
 def test_the_products_of_gpus_other_than_hopper(device):
     files = [
         "test_quantized.py",
+        "test_quant_linear.py",
         "test_fp8_training.py",
         "test_mlp.py::test_enough_tiles_to_fill_a_gpu",
     ]

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import paddle
 import pytest
+from quantization import MODES
 from tensors import assert_close, tensor
-from test_quantized import MODES
 
 import paddle_fused as pf
 

@@ -10,8 +10,8 @@ import paddle
 import pytest
 from calls import CALLS
 from processes import python
+from quantization import MODES, quantised_layer
 from tensors import assert_equal, draw, tensor, values_of
-from test_quantized import MODES, quantised_layer
 
 import paddle_fused as pf
 
