@@ -36,14 +36,15 @@ def test_the_products_of_gpus_other_than_hopper(device):
     assert run.returncode == 0, run.stdout
 
 
-def test_one_team_of_threads_beside_another_openmp_runtime():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_one_team_of_threads_beside_another_openmp_runtime(dtype):
     """PyTorch loads its own in this way."""
-    program = """
+    program = f"""
 import ctypes, os
 ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
 import paddle, paddle_fused
 paddle.set_device("cpu")
-x, w = paddle.ones([8192, 256]), paddle.ones([256, 1024])
+x, w = paddle.ones([8192, 256], "{dtype}"), paddle.ones([256, 1024], "{dtype}")
 before = len(os.listdir("/proc/self/task"))
 paddle_fused.fused_linear(x, w, activation="gelu")
 print(len(os.listdir("/proc/self/task")) - before)

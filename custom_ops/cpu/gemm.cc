@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "cpu/simd.h"
+#include "cpu/threads.h"
 
 // Paddle's wheels hold these libraries without usable headers.
 extern "C" {
@@ -19,6 +20,7 @@ void cblas_sgemm(int, int, int, int, int, int, float, const float*, int, const f
                  float*, int);
 void cblas_dgemm(int, int, int, int, int, int, double, const double*, int, const double*, int,
                  double, double*, int);
+[[gnu::weak]] int MKL_Set_Num_Threads_Local(int);  // absent where the CBLAS is not MKL
 }
 
 namespace pf::cpu {
@@ -28,9 +30,13 @@ template <typename T, typename Routine>
 bool call_cblas(Routine routine, const Gemm<T>& g) {
   constexpr int kRowMajor = 101, kAsStored = 111, kTransposed = 112;
   if (std::max({g.m, g.n, g.k, g.a_pitch, g.b_pitch, g.c_pitch}) > INT_MAX) return false;
+  // MKL always runs on Paddle's OpenMP runtime, and cannot see a task that runs on another.
+  const bool holds_mkl_back = MKL_Set_Num_Threads_Local && is_in_task();
+  const int usual_threads = holds_mkl_back ? MKL_Set_Num_Threads_Local(1) : 0;
   routine(kRowMajor, g.transpose_a ? kTransposed : kAsStored,
           g.transpose_b ? kTransposed : kAsStored, g.m, g.n, g.k, 1, g.a, g.a_pitch, g.b, g.b_pitch,
           g.beta, g.c, g.c_pitch);
+  if (holds_mkl_back) MKL_Set_Num_Threads_Local(usual_threads);
   return true;
 }
 

@@ -23,4 +23,6 @@ void run_tasks(int count, const std::function<void(int)>& task) {
   for (int index = 0; index < count; ++index) task(index);
 }
 
+bool is_in_task() { return omp_get_num_threads() > 1; }
+
 }  // namespace pf::cpu

@@ -13,6 +13,9 @@ int threads_for(int64_t pieces, int64_t elements);
 // Calls task(0) ... task(count - 1) side by side. A task must not throw.
 void run_tasks(int count, const std::function<void(int)>& task);
 
+// Whether the caller is one of several tasks that run side by side.
+bool is_in_task();
+
 // Calls body(part, begin, end) for `parts` even shares of [0, size).
 template <typename Body>
 void parallel_for(int parts, int64_t size, const Body& body) {
