@@ -42,11 +42,9 @@ def test_an_odd_int8_shape(rows):
     assert_equal(out, np.full((rows, 1024), 10))
 
 
-@pytest.mark.parametrize("rows", [1, 17])
-@pytest.mark.parametrize(
-    ("k", "p", "q"),
-    [(10, 1, 1), (1041, 127, 127), (131071, -128, -128), (131071, 127, -128), (131071, 127, 127)],
-)
+@pytest.mark.parametrize("rows", [1, 17, 40])
+@pytest.mark.parametrize("k", [10, 63, 127, 1041, 131071])
+@pytest.mark.parametrize(("p", "q"), [(-128, -128), (127, -128), (127, 127)])
 def test_the_largest_sums(rows, k, p, q):
     out = pf.int8_matmul(tensor(np.full((rows, k), p), "int8"), tensor(np.full((5, k), q), "int8"))
     assert_equal(out, np.full((rows, 5), k * p * q))

@@ -24,10 +24,17 @@ bool widens_to_bfloat16(const Product& p) {
   return (is_float8(p.a.dtype) || p.a.dtype == DType::BFloat16) && has_bfloat16_gemm();
 }
 
+// Without VNNI, each integer sum ends by adding up a vector's lanes, which short ones cannot repay.
+// Float32 holds them exactly.
+bool sums_as_integers(const Product& p) {
+  const int64_t least_depth = p.m() < 32 ? 64 : 128;
+  return p.a.dtype == DType::Int8 && (has_exact_int8_gemm() || p.k() >= least_depth);
+}
+
 // For a few rows, packing the weights costs more than it gains. But each sum then ends by adding up
 // a vector's lanes.
 bool should_stream(const Product& p) {
-  if (p.a.dtype == DType::Int8) return p.k() == 0 || (p.m() <= 4 && p.k() >= 64);
+  if (sums_as_integers(p)) return p.k() == 0 || (p.m() <= 4 && p.k() >= 64);
   return p.k() == 0 || p.m() <= std::min<int64_t>(p.k() / 32, widens_to_bfloat16(p) ? 16 : 48);
 }
 
@@ -101,7 +108,7 @@ void finish_tile(const Product& p, const Sum* sums, int64_t row, int64_t rows, i
     for (int64_t end = row + rows; row < end; ++row, sums += cols) {
       const Buffer out = p.out.advanced(row * p.b.rows + col);
       if (out.dtype == DType::Int32) {
-        std::memcpy(out.data, sums, cols * sizeof(Sum));
+        std::copy_n(sums, cols, static_cast<int32_t*>(out.data));
         continue;
       }
       float* values = run_for(out, spare);
@@ -183,9 +190,9 @@ bool multiply_tiles(Context& context, const Product& p) {
 bool takes_float_rows(Context&, const Product&) { return true; }
 
 void multiply_scaled(Context& context, const Product& p) {
-  check_gemm(p.a.dtype == DType::Int8 ? multiply_tiles<int32_t>(context, p)
-             : widens_to_bfloat16(p)  ? multiply_tiles<float, BFloat16>(context, p)
-                                      : multiply_tiles<float>(context, p),
+  check_gemm(sums_as_integers(p)     ? multiply_tiles<int32_t>(context, p)
+             : widens_to_bfloat16(p) ? multiply_tiles<float, BFloat16>(context, p)
+                                     : multiply_tiles<float>(context, p),
              {p.m(), p.k(), p.n()});
 }
 
