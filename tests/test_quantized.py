@@ -218,10 +218,10 @@ def test_fp8_on_a_paddle_without_it():
 
 @pytest.mark.skipif(IS_PADDLE_2, reason="this Paddle has no FP8")
 @pytest.mark.parametrize("rows", [1, 2, 9])
+@pytest.mark.parametrize("code", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
 @pytest.mark.usefixtures("on_cpu")
-def test_every_e4m3_code_as_a_weight(rows):
-    weights, ones = np.zeros((256, 256), np.uint8), np.ones((rows, 256), ml_dtypes.float8_e4m3fn)
-    weights[:, 5] = np.arange(256)
-    weights = weights.view(ones.dtype)
-    out = pf.scaled_matmul(to_paddle(ones), to_paddle(weights), 1, 1)
-    assert_equal(out, np.tile(weights[:, 5].astype(float), (rows, 1)))
+def test_every_fp8_code_as_a_weight(rows, code):
+    codes = np.arange(256, dtype=np.uint8)
+    ones = np.ones((rows, 256), ml_dtypes.float8_e4m3fn)
+    out = pf.scaled_matmul(to_paddle(ones), to_paddle(np.diag(codes).view(code)), 1, 1)
+    assert_equal(out, np.tile(codes.view(code).astype(float), (rows, 1)))

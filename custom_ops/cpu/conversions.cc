@@ -48,12 +48,13 @@ void convert_run(Buffer from, Buffer to, int64_t count) {
     return narrow_halves(static_cast<float*>(from.data), to, count);
   if (from.dtype == DType::Float8E4M3 && to.dtype == DType::Float32)
     return vectorised([&] {
-      widen_codes<Float8E4M3>(static_cast<int8_t*>(from.data), static_cast<float*>(to.data), count);
+      widen_codes<Float8E4M3>(active_isa(), static_cast<int8_t*>(from.data),
+                              static_cast<float*>(to.data), count);
     });
   if ((from.dtype == DType::Int8 || is_float8(from.dtype)) && to.dtype == DType::BFloat16)
     return vectorised([&] {
       dispatch_code(from.dtype, [&](auto code) {
-        widen_codes<decltype(code)>(static_cast<int8_t*>(from.data),
+        widen_codes<decltype(code)>(active_isa(), static_cast<int8_t*>(from.data),
                                     static_cast<uint16_t*>(to.data), count);
       });
     });

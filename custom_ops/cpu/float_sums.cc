@@ -62,28 +62,28 @@ PF_INLINE void add_rows(Block block, int64_t rows) {
 
 // Asks for the codes `ahead` bytes on as it goes.
 template <typename Q>
-PF_INLINE void widen_run(const int8_t* codes, float* to, int count, int64_t ahead) {
+PF_INLINE void widen_run(Isa isa, const int8_t* codes, float* to, int count, int64_t ahead) {
   int done = 0;
   for (; done + kLine <= count; done += kLine) {
     prefetch_line(codes + done + ahead);
-    widen_codes<Q>(codes + done, to + done, kLine);
+    widen_codes<Q>(isa, codes + done, to + done, kLine);
   }
-  widen_codes<Q>(codes + done, to + done, count - done);
+  widen_codes<Q>(isa, codes + done, to + done, count - done);
 }
 
 template <typename Q>
-PF_INLINE void widen_panel(const Matrix& b, int64_t row, int rows, int64_t col, int depth,
+PF_INLINE void widen_panel(Isa isa, const Matrix& b, int64_t row, int rows, int64_t col, int depth,
                            float* to) {
   const int8_t* codes = static_cast<const int8_t*>(b.data) + row * b.pitch + col;
   const int count = b.ends_in_zeros ? depth : std::min<int64_t>(depth, b.cols - col);
   for (int i = 0; i < rows; ++i, codes += b.pitch, to += depth) {
-    widen_run<Q>(codes, to, count, rows * b.pitch);
+    widen_run<Q>(isa, codes, to, count, rows * b.pitch);
     std::fill(to + count, to + depth, 0);
   }
 }
 
 template <int kWidth>
-PF_INLINE void add_panels(const float* a, int64_t rows, const Matrix& b, float* sums) {
+PF_INLINE void add_panels(Isa isa, const float* a, int64_t rows, const Matrix& b, float* sums) {
   alignas(64) float panel[kPanel];
   const int64_t pitch = round_up(b.cols, kFloatRowStep);
   const int panel_rows = kDepth / std::min<int64_t>(pitch, kDepth) * kColumns;
@@ -92,7 +92,7 @@ PF_INLINE void add_panels(const float* a, int64_t rows, const Matrix& b, float* 
     for (int64_t inner = 0; inner < pitch; inner += kDepth) {
       const int depth = std::min<int64_t>(kDepth, pitch - inner);
       dispatch_code(b.dtype, [&](auto code) {
-        widen_panel<decltype(code)>(b, first, cols, inner, depth, panel);
+        widen_panel<decltype(code)>(isa, b, first, cols, inner, depth, panel);
       });
       std::fill(panel + cols * depth, panel + round_up(cols, kColumns) * depth, 0);
       for (int col = 0; col < cols; col += kColumns)
@@ -103,7 +103,7 @@ PF_INLINE void add_panels(const float* a, int64_t rows, const Matrix& b, float* 
   }
 }
 
-// One row has no use for a panel.
+// One row has no use for a panel, unless F16C fills it.
 template <typename Q>
 PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
   constexpr int kBytesAhead = 4096;
@@ -122,7 +122,8 @@ PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
 }  // namespace
 
 void sum_float_products(const float* a, int64_t rows, const Matrix& b, float* sums) {
-  if (rows == 1 && b.cols >= 4 * kLine) {
+  const Isa isa = active_isa();
+  if (rows == 1 && b.cols >= 4 * kLine && !widens_with_f16c(b.dtype, isa)) {
     const auto* codes = static_cast<const int8_t*>(b.data);
     return dispatch_code(b.dtype, [&](auto code) {
       vectorised([&] {
@@ -133,8 +134,8 @@ void sum_float_products(const float* a, int64_t rows, const Matrix& b, float* su
   }
   std::fill_n(sums, rows * b.rows, 0);
   if (b.cols == 0) return;
-  if (active_isa() == Isa::Avx512) return vectorised([&] { add_panels<16>(a, rows, b, sums); });
-  vectorised([&] { add_panels<8>(a, rows, b, sums); });
+  if (isa == Isa::Avx512) return vectorised([&] { add_panels<16>(Isa::Avx512, a, rows, b, sums); });
+  vectorised([&] { add_panels<8>(isa, a, rows, b, sums); });
 }
 
 }  // namespace pf::cpu
