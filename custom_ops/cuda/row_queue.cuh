@@ -33,7 +33,8 @@ class RowQueue {
       : plan_(plan), tile_(tile), stage_slots_((tensors * Tile::kPacks + 1) * block_size()) {}
 
   // Calls fetch(row) ahead of time and then step(row) for each row, after calling prepare() once.
-  // The groups of a warp loop together, so `step` may get a row past the end, with a retired tile.
+  // The groups of a block take equal turns, so `step` may get a row past the end, with a retired
+  // tile.
   template <typename FetchRow, typename Prepare, typename Step>
   PF_DEVICE void walk(const FetchRow& fetch, const Prepare& prepare, const Step& step) {
     const int64_t row_step = plan_.teams * blockDim.y;
@@ -50,7 +51,7 @@ class RowQueue {
     }
     prepare();
     slot_ = thread;
-    for (; __any_sync(kAllLanes, tile_.is_row(row)); row += row_step) {
+    for (; tile_.is_row(row - threadIdx.y); row += row_step) {
       if (!tile_.is_row(row)) tile_.retire();
       __pipeline_wait_prior(kStages - 1);
       asm volatile("" ::: "memory");
