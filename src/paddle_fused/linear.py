@@ -76,20 +76,21 @@ def fused_matmul_bias(
     The leading axes of `x` are rows; with `transpose_x`, its first axis is the inner one.
     With neither a bias nor an activation this is `paddle.matmul`, which also takes batches.
     """
-    plain = bias is None and activation in (None, "none")
+    api = "fused_matmul_bias"
+    transpose_x = as_bool(api, "transpose_x", transpose_x)
+    transpose_y = as_bool(api, "transpose_y", transpose_y)
     if (
-        plain
+        bias is None
+        and as_activation(api, activation) == "none"
         and hasattr(x, "stop_gradient")
         and hasattr(y, "stop_gradient")
         and (y.ndim != 2 or (transpose_x and x.ndim != 2))
     ):
-        return _batched_matmul(x, y, transpose_x, transpose_y)
-    return _product("fused_matmul_bias", x, y, bias, transpose_x, transpose_y, activation)
+        return _batched_matmul(api, x, y, transpose_x, transpose_y)
+    return _product(api, x, y, bias, transpose_x, transpose_y, activation)
 
 
-def _batched_matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
-    api = "fused_matmul_bias"
-    transposes = as_bool(api, "transpose_x", transpose_x), as_bool(api, "transpose_y", transpose_y)
+def _batched_matmul(api: str, x: Tensor, y: Tensor, *transposes: bool) -> Tensor:
     try:
         if x.dtype == y.dtype and lacks_stock_kernels(x):
             return paddle.matmul(x.astype("float32"), y.astype("float32"), *transposes).astype(
