@@ -15,13 +15,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from quantization import expected_codes
 from tensors import FLOATS, PADDLE_VERSION, dtype_of, numpy_dtype, static_program
-from views import ALL_TYPES, to_numpy, to_paddle
+from views import ALL_TYPES, FLOAT8S, to_numpy, to_paddle
 
 import paddle_fused as pf
 
 EXAMPLES = 120
-# The graphs of an older Paddle take no FP8 input.
-TYPES = [name for name in ALL_TYPES if PADDLE_VERSION >= (3, 3) or "float8" not in name]
+# Paddle refuses float8_e5m2 as a graph's input, and before 3.3 either FP8 type.
+NOT_IN_GRAPHS = "float8_e5m2" if PADDLE_VERSION >= (3, 3) else "float8"
+GRAPH_TYPES = [name for name in ALL_TYPES if not name.startswith(NOT_IN_GRAPHS)]
 
 
 class Like:
@@ -89,6 +90,7 @@ FUNCTIONS = {name: binary(name) for name in elementwise_reference.TYPES} | {
 
 
 def scaled(x, factor, bias, after):
+    factor, bias = (float(v) if np.asarray(v).dtype == object else v for v in (factor, bias))
     return x * factor + bias if after else (x + bias) * factor
 
 
@@ -110,14 +112,14 @@ others = st.sampled_from(
 
 
 @st.composite
-def changed(draw, arguments):
+def changed(draw, arguments, types=ALL_TYPES):
     arguments = list(arguments)
     for index in draw(st.sets(st.integers(0, len(arguments) - 1), max_size=2)):
         old = arguments[index]
         choices = [others, st.builds(Like, shapes, st.sampled_from(["float32", "int64"]))]
         if isinstance(old, Like):
             choices += [
-                st.builds(Like, st.just(old.shape), st.sampled_from(TYPES)),
+                st.builds(Like, st.just(old.shape), st.sampled_from(types)),
                 st.builds(Like, shapes, st.just(old.dtype)),
                 st.just(Like([0, *old.shape], old.dtype)),
                 st.just(Like(old.shape, old.dtype, on_host=True)),
@@ -167,8 +169,11 @@ def in_a_static_graph(name, arguments):
         inputs = [paddle.static.data(f"x{i}", x.shape, x.dtype) for i, x in enumerate(tensors)]
         out = call(name, filled(arguments, inputs))
         feed = {f"x{i}": x.get_tensor() for i, x in enumerate(tensors)}
-        (array,) = paddle.static.Executor(device).run(main, feed, [out])
-        return array.view(numpy_dtype(dtype_of(out)))
+        dtype = numpy_dtype(dtype_of(out))
+        is_fp8 = dtype_of(out) in FLOAT8S  # which Paddle cannot fetch
+        fetched = out.astype("float32") if is_fp8 else out
+        (array,) = paddle.static.Executor(device).run(main, feed, [fetched])
+        return array.astype(dtype) if is_fp8 else array.view(dtype)
 
 
 def assert_right(name, arguments, actual):
@@ -177,6 +182,8 @@ def assert_right(name, arguments, actual):
         exact = np.asarray(FUNCTIONS[name][1](*filled(arguments, arrays)))
         if actual.dtype.kind != "c":
             exact = exact.real
+        if actual.dtype.kind in "iu" and exact.dtype.kind == "f":
+            exact = np.where(exact >= 2.0**63, 2**63 - 1, np.nan_to_num(exact).astype("int64"))
         expected = exact.astype(actual.dtype).astype(complex)
     assert actual.shape == expected.shape
     tolerance = 2**-7 if actual.itemsize == 2 else 1e-5
@@ -189,7 +196,7 @@ def test_right_or_refused(name, mode):
     assert_right(name, FUNCTIONS[name][0], mode(name, FUNCTIONS[name][0]))
 
     @settings(max_examples=EXAMPLES if mode is in_dygraph else EXAMPLES // 8)
-    @given(changed(FUNCTIONS[name][0]))
+    @given(changed(FUNCTIONS[name][0], ALL_TYPES if mode is in_dygraph else GRAPH_TYPES))
     def check(arguments):
         try:
             actual = mode(name, arguments)
@@ -216,7 +223,7 @@ def gradients(name, arguments, traced):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_gradients_are_the_same_in_a_graph(name):
     @settings(max_examples=EXAMPLES // 4)
-    @given(changed(FUNCTIONS[name][0]))
+    @given(changed(FUNCTIONS[name][0], GRAPH_TYPES))
     def check(arguments):
         try:
             in_dygraph(name, arguments)
