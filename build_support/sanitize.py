@@ -18,6 +18,8 @@ from build_support.prepare import PACKAGE, ROOT, run
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
 # A sanitizer's report goes past pytest's capture, since the process ends with it.
 PYTEST = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not unguarded and not process"]
+# Hundreds of long products in cuBLASLt, which racecheck is too slow for.
+PAST_RACECHECK = "tests/test_linear.py::test_a_long_sum_keeps_its_last_terms"
 
 
 def run_with_guards(*command: str) -> None:
@@ -62,7 +64,9 @@ def on_gpu(tool: str, arguments: list[str]) -> None:
         return run_with_guards(*sanitizer, "--error-exitcode", "1", *tests)
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
         try:
-            run_with_guards(*sanitizer, "--log-file", log.name, *tests)
+            run_with_guards(
+                *sanitizer, "--log-file", log.name, *tests, "--deselect", PAST_RACECHECK
+            )
         finally:
             print(report := log.read())
     races = our_races(report)
