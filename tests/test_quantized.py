@@ -64,6 +64,20 @@ def test_quantize(shape, dtype, code, rng):
     np.testing.assert_array_equal(to_numpy(q).view(np.uint8), codes.view(np.uint8))
 
 
+@pytest.mark.parametrize("code", CODES)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_short_rows_of_every_width_keep_apart(dtype, code, rng):
+    for width in range(1, 330):
+        x = draw(rng, (3 + 2500 // width, width), dtype)
+        codes, scales = expected_codes(np.delete(x, 1, 0), code)
+        x[1, [0, -1]] = np.nan
+        q, scale = pf.quantize(tensor(x, dtype), code)
+        assert np.isnan(values_of(scale)[1])
+        np.testing.assert_array_equal(np.delete(values_of(scale), 1, 0), scales)
+        others = np.delete(to_numpy(q), 1, 0)
+        np.testing.assert_array_equal(others.view(np.uint8), codes.view(np.uint8))
+
+
 @pytest.mark.parametrize("code", FLOAT8S)
 def test_every_fp8_code_and_every_midpoint(code):
     codes = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, code)).astype(np.float32)

@@ -9,29 +9,52 @@
 namespace pf::cpu {
 namespace {
 
-// The row's end is filled up to a whole run, since compilers would take it one value at a time.
-template <typename Q>
-PF_INLINE float quantize_row(const float* x, uint8_t* codes, int64_t count) {
-  constexpr int kRun = 32;
+// A row's end is filled up to a whole run, since compilers would take it one value at a time.
+constexpr int kRun = 16;
+
+PF_INLINE uint32_t largest_size_bits(const float* x, int64_t count) {
   const int64_t whole = count / kRun * kRun;
-  float end[kRun];
-  uint8_t end_codes[kRun];
   uint32_t largest = 0;
 #pragma omp simd reduction(max : largest)
-  for (int i = 0; i < kRun; ++i) {
-    end[i] = i < static_cast<int>(count - whole) ? x[whole + i] : 0;
-    largest = std::max(largest, size_bits(end[i]));
-  }
+  for (int i = 0; i < kRun; ++i)
+    largest = std::max(largest, size_bits(i < static_cast<int>(count - whole) ? x[whole + i] : 0));
 #pragma omp simd reduction(max : largest)
   for (int64_t i = 0; i < whole; ++i) largest = std::max(largest, size_bits(x[i]));
-  const float scale = scale_for<Q>(largest);
+  return largest;
+}
+
+// Zeros follow the quotients, up to `pitch` and for less than a run past it.
+PF_INLINE void divide_row(const float* x, int64_t count, float scale, float* to, int64_t pitch) {
+  int64_t done = each_run<float, kRun>(0, count, {}, [&](int64_t i, int) { to[i] = x[i] / scale; });
+  for (; done < pitch; done += kRun) {
 #pragma omp simd
-  for (int64_t i = 0; i < whole; ++i) codes[i] = quantized<Q>(x[i], scale);
-  if (whole == count) return scale;
+    for (int i = 0; i < kRun; ++i)
+      to[done + i] = i < static_cast<int>(count - done) ? x[done + i] / scale : 0;
+  }
+}
+
+constexpr int kDirectRun = 64;
+
+// Each step takes all the rows. One by one, short rows would wait for their divisions and fill few
+// lanes. A row that comes alone has its first `direct` values rounded on the spot.
+template <typename Q>
+PF_INLINE void quantize_group(const float* x, const Matrix& q, int64_t direct, float* scales,
+                              float* quotients, const Upcoming& upcoming) {
+  const int64_t rows = q.rows, cols = q.cols, rest = q.pitch - direct;
+  auto* codes = static_cast<uint8_t*>(q.data);
+  for (int64_t row = 0; row < rows; ++row)
+    scales[row] = scale_for<Q>(largest_size_bits(x + row * cols, cols));
+  const float scale = scales[0];
+  for (int64_t at = 0; at < direct; at += kDirectRun) {
+    upcoming.prefetch<float, kDirectRun>(at);
 #pragma omp simd
-  for (int i = 0; i < kRun; ++i) end_codes[i] = quantized<Q>(end[i], scale);
-  std::memcpy(codes + whole, end_codes, count - whole);
-  return scale;
+    for (int i = 0; i < kDirectRun; ++i) codes[at + i] = quantized<Q>(x[at + i], scale);
+  }
+  for (int64_t row = 0; row < rows; ++row)
+    divide_row(x + row * cols + direct, cols - direct, scales[row], quotients + row * rest, rest);
+  codes += direct;
+#pragma omp simd
+  for (int64_t i = 0; i < rows * rest; ++i) codes[i] = quantized<Q>(quotients[i], 1);
 }
 
 }  // namespace
@@ -44,19 +67,25 @@ void quantize_rows(Context& context, const RowQuantization& p) {
     return quantize_rows(context, {rows, p.q, p.scales});
   }
   constexpr int kWork = 4;  // for each value, against a copy
-  const int64_t cols = p.x.cols;
-  const int threads = threads_for(p.x.rows, p.x.rows * (cols + 32) * kWork);
-  const Spares<float> spares(context, threads, is_half(p.x.dtype), cols);
+  constexpr int64_t kLongRow = 256, kGroupValues = 1024;
+  const int64_t cols = p.x.cols, pitch = p.q.pitch;
+  const bool alone = cols >= kLongRow || p.x.pitch != cols;
+  const int64_t group = alone ? 1 : ceil_div(kGroupValues, pitch + 1);
+  const int64_t direct = alone ? cols / kDirectRun * kDirectRun : 0;
+  const int threads = threads_for(p.x.rows, p.x.rows * (cols + kRun) * kWork);
+  const Spares<float> widened(context, threads, is_half(p.x.dtype), group * cols);
+  const Spares<float> quotients(context, threads, 1, group * (pitch - direct) + kRun);
   parallel_for(threads, p.x.rows, [&](int thread, int64_t begin, int64_t end) {
-    vectorised([&] {
-      for (int64_t row = begin; row < end; ++row) {
-        const float* x = read_run(p.x.advanced(row * p.x.pitch), cols, spares(thread, 0));
-        uint8_t* codes = static_cast<uint8_t*>(p.q.data) + row * p.q.pitch;
-        dispatch_code(p.q.dtype, [&](auto code) {
-          p.scales[row] = quantize_row<decltype(code)>(x, codes, cols);
-        });
-        std::fill(codes + cols, codes + p.q.pitch, 0);
-      }
+    dispatch_code(p.q.dtype, [&](auto code) {
+      vectorised([&] {
+        for (int64_t row = begin; row < end; row += group) {
+          const Matrix q{p.q.advanced(row * pitch), std::min(group, end - row), cols, pitch};
+          const Buffer x = p.x.advanced(row * p.x.pitch);
+          quantize_group<decltype(code)>(read_run(x, q.rows * cols, widened(thread, 0)), q, direct,
+                                         p.scales + row, quotients(thread, 0),
+                                         Upcoming(x.advanced(p.x.pitch), {}));
+        }
+      });
     });
   });
 }
