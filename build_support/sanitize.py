@@ -18,8 +18,12 @@ from build_support.prepare import PACKAGE, ROOT, run
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all"
 # A sanitizer's report goes past pytest's capture, since the process ends with it.
 PYTEST = [sys.executable, "-m", "pytest", "--capture=sys", "-m", "not unguarded and not process"]
-# Hundreds of long products in cuBLASLt, which racecheck is too slow for.
-PAST_RACECHECK = "tests/test_linear.py::test_a_long_sum_keeps_its_last_terms"
+PAST_RACECHECK = [
+    # Hundreds of long products in cuBLASLt, which it is too slow for.
+    "--deselect=tests/test_linear.py::test_a_long_sum_keeps_its_last_terms",
+    # It hangs when threads launch at once, PyTorch's kernels as well as ours.
+    "--deselect=tests/test_stress.py::test_eight_threads_at_once",
+]
 
 
 def run_with_guards(*command: str) -> None:
@@ -64,9 +68,7 @@ def on_gpu(tool: str, arguments: list[str]) -> None:
         return run_with_guards(*sanitizer, "--error-exitcode", "1", *tests)
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as log:
         try:
-            run_with_guards(
-                *sanitizer, "--log-file", log.name, *tests, "--deselect", PAST_RACECHECK
-            )
+            run_with_guards(*sanitizer, "--log-file", log.name, *tests, *PAST_RACECHECK)
         finally:
             print(report := log.read())
     races = our_races(report)
