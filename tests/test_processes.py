@@ -37,10 +37,11 @@ def test_the_products_of_gpus_other_than_hopper(device):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_one_team_of_threads_beside_another_openmp_runtime(dtype):
+@pytest.mark.parametrize("earlier", ["os", "paddle", "paddle_fused"])
+def test_one_team_of_threads_beside_another_openmp_runtime(earlier, dtype):
     """PyTorch loads its own in this way."""
     program = f"""
-import ctypes, os
+import ctypes, os, {earlier}
 ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
 import paddle, paddle_fused
 paddle.set_device("cpu")

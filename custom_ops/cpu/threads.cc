@@ -1,28 +1,26 @@
 #include "cpu/threads.h"
 
-#include <omp.h>
-
-// The versions that oneDNN asks for, so that both get the same runtime when another package, such
-// as PyTorch, has loaded its own first. In two runtimes, each of our threads would start a team.
-asm(".symver GOMP_parallel, GOMP_parallel@GOMP_4.0");
-asm(".symver omp_get_max_threads, omp_get_max_threads@OMP_1.0");
-asm(".symver omp_get_num_threads, omp_get_num_threads@OMP_1.0");
-asm(".symver omp_get_thread_num, omp_get_thread_num@OMP_1.0");
+#include "cpu/openmp.h"
 
 namespace pf::cpu {
 
 int threads_for(int64_t pieces, int64_t elements) {
   constexpr int64_t kElementsWorthAThread = 16384;
   const int64_t useful = std::min(pieces, elements / kElementsWorthAThread);
-  return useful <= 1 ? 1 : static_cast<int>(std::min<int64_t>(useful, omp_get_max_threads()));
+  return useful <= 1 ? 1 : static_cast<int>(std::min<int64_t>(useful, openmp().max_threads()));
 }
 
 void run_tasks(int count, const std::function<void(int)>& task) {
+  const OpenMp& runtime = openmp();
+  auto share = [&] {
+    for (int index = runtime.thread_index(); index < count; index += runtime.team_size())
+      task(index);
+  };
   // The team keeps its full size: resizing it costs more than waking idle threads.
-#pragma omp parallel for schedule(static, 1) num_threads(omp_get_max_threads())
-  for (int index = 0; index < count; ++index) task(index);
+  runtime.parallel([](void* body) { (*static_cast<decltype(share)*>(body))(); }, &share,
+                   runtime.max_threads(), 0);
 }
 
-bool is_in_task() { return omp_get_num_threads() > 1; }
+bool is_in_task() { return openmp().team_size() > 1; }
 
 }  // namespace pf::cpu
