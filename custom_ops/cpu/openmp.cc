@@ -5,6 +5,7 @@
 #include <omp.h>
 
 #include <cstring>
+#include <utility>
 
 extern "C" int dnnl_get_effective_cpu_isa();
 
@@ -12,7 +13,7 @@ namespace pf::cpu {
 namespace {
 
 // The address that the loader gave to a library's calls of `name`. No API tells it, so this reads
-// the library's table of relocations.
+// the library's tables of relocations.
 [[maybe_unused]] void* bound_address(void* within_library, const char* name) {
   Dl_info info;
   link_map* library;
@@ -24,12 +25,15 @@ namespace {
     }
     return 0;
   };
-  const auto* calls = reinterpret_cast<const Elf64_Rela*>(entry(DT_JMPREL));
   const auto* symbols = reinterpret_cast<const Elf64_Sym*>(entry(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(entry(DT_STRTAB));
-  for (size_t i = 0, count = entry(DT_PLTRELSZ) / sizeof *calls; i < count; ++i) {
-    if (std::strcmp(names + symbols[ELF64_R_SYM(calls[i].r_info)].st_name, name) == 0)
-      return *reinterpret_cast<void**>(library->l_addr + calls[i].r_offset);
+  // Paddle 3's oneDNN has it in the first table, and Paddle 2's in the second.
+  for (const auto& [table, bytes] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+    const auto* slots = reinterpret_cast<const Elf64_Rela*>(entry(table));
+    for (size_t i = 0, count = entry(bytes) / sizeof *slots; i < count; ++i) {
+      if (std::strcmp(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name, name) == 0)
+        return *reinterpret_cast<void**>(library->l_addr + slots[i].r_offset);
+    }
   }
   return nullptr;
 }
