@@ -65,6 +65,16 @@ def test_values_and_gradients_of_the_layer(mode, dtype, rows, k, n, rng, device)
     )
 
 
+@pytest.mark.parametrize("k", [5, 32, 100, 530, 1100])
+def test_each_count_of_a_few_rows_and_columns(k, rng, device):
+    for n in [*range(1, 10), 70, 300]:
+        layer, _, expected = quantised_layer(rng, "int8_weight", k, n)
+        for rows in range(1, 8):
+            x = draw(rng, (rows, k), "float32")
+            out = layer(tensor(x, "float32"))
+            assert_layer_output(out, expected(x), "float32", "int8_weight", device)
+
+
 @every_mode
 @pytest.mark.parametrize("rows", [3, 70])
 def test_a_layer_with_an_activation(mode, rows, rng):

@@ -233,9 +233,11 @@ def test_fp8_on_a_paddle_without_it():
 @pytest.mark.skipif(IS_PADDLE_2, reason="this Paddle has no FP8")
 @pytest.mark.parametrize("rows", [1, 2, 9])
 @pytest.mark.parametrize("code", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+@pytest.mark.parametrize("k", [256, 1024])
 @pytest.mark.usefixtures("on_cpu")
-def test_every_fp8_code_as_a_weight(rows, code):
+def test_every_fp8_code_as_a_weight(rows, code, k):
     codes = np.arange(256, dtype=np.uint8)
-    ones = np.ones((rows, 256), ml_dtypes.float8_e4m3fn)
-    out = pf.scaled_matmul(to_paddle(ones), to_paddle(np.diag(codes).view(code)), 1, 1)
+    ones = np.ones((rows, k), ml_dtypes.float8_e4m3fn)
+    weight = np.pad(np.diag(codes), [(0, 0), (k - 256, 0)]).view(code)
+    out = pf.scaled_matmul(to_paddle(ones), to_paddle(weight), 1, 1)
     assert_equal(out, np.tile(codes.view(code).astype(float), (rows, 1)))

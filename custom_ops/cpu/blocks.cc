@@ -19,11 +19,8 @@ struct Square {
 
   template <int kFrom, size_t... kLane>
   static PF_INLINE Vector interleave(Vector a, Vector b, std::index_sequence<kLane...>) {
-#ifdef __clang__
-    return __builtin_shufflevector(a, b, (kFrom + kLane / 2 + kLane % 2 * kSide)...);
-#else
-    return __builtin_shuffle(a, b, Vector{(kFrom + kLane / 2 + kLane % 2 * kSide)...});
-#endif
+    shuffle<(kFrom + kLane / 2 + kLane % 2 * kSide)...>(a, b, a);
+    return a;
   }
 
   static PF_INLINE void transpose(const Word* from, int64_t from_pitch, Word* to,

@@ -2,6 +2,7 @@
 #include "cpu/float_sums.h"
 
 #include <cstring>
+#include <utility>
 
 #include "cpu/codes.h"
 #include "cpu/simd.h"
@@ -10,20 +11,49 @@
 namespace pf::cpu {
 namespace {
 
-constexpr int kMostRows = 4, kColumns = 3;  // sums that stay in registers
-constexpr int kDepth = 1024, kPanel = kColumns * kDepth;
-constexpr int kLine = 64;
+constexpr int kMostRows = 3, kQuad = 4;
+constexpr int kPanel = 4096, kLine = 64;
 
-template <int kWidth, typename Vector>
-PF_INLINE float lane_sum(const Vector& lanes) {
-  if constexpr (kWidth == 2) {
-    return lanes[0] + lanes[1];
+// The sums of so many columns and kMostRows rows stay in registers.
+constexpr int columns_for(int width) { return std::max(kQuad, width / 2); }
+
+template <int kWidth>
+struct Lanes {
+  typedef float Vector __attribute__((vector_size(kWidth * sizeof(float))));
+  typedef float Stored __attribute__((vector_size(kWidth * sizeof(float)), aligned(4), may_alias));
+};
+
+// Each quad of `a` becomes the sums of its two pairs, and then of those in `b`.
+template <typename Vector, size_t... kLane>
+PF_INLINE void add_pairs(Vector& a, const Vector& b, std::index_sequence<kLane...>) {
+  constexpr int kWidth = sizeof...(kLane);
+  Vector evens, odds;
+  shuffle<(kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kWidth)...>(a, b, evens);
+  shuffle<(kLane / 4 * 4 + kLane % 2 * 2 + kLane / 2 % 2 * kWidth + 1)...>(a, b, odds);
+  a = evens + odds;
+}
+
+template <int kWidth>
+PF_INLINE Lanes<kQuad>::Vector sum_of_quads(const typename Lanes<kWidth>::Vector& lanes) {
+  if constexpr (kWidth == kQuad) {
+    return lanes;
   } else {
-    typedef float Half __attribute__((vector_size(kWidth / 2 * sizeof(float))));
-    Half halves[2];
+    typename Lanes<kWidth / 2>::Vector halves[2];
     std::memcpy(halves, &lanes, sizeof halves);
-    return lane_sum<kWidth / 2>(halves[0] + halves[1]);
+    return sum_of_quads<kWidth / 2>(halves[0] + halves[1]);
   }
+}
+
+// Adds the lanes of each of four vectors to one of the `count` sums. Together they share shuffles.
+template <int kWidth, typename Vector>
+PF_INLINE void add_lanes(Vector* four, float* sums, int count) {
+  constexpr std::make_index_sequence<kWidth> kAll;
+  add_pairs(four[0], four[1], kAll);
+  add_pairs(four[2], four[3], kAll);
+  add_pairs(four[0], four[2], kAll);
+  const auto totals = sum_of_quads<kWidth>(four[0]);
+  if (count >= kQuad) return void(*reinterpret_cast<Lanes<kQuad>::Stored*>(sums) += totals);
+  for (int i = 0; i < count; ++i) sums[i] += totals[i];
 }
 
 struct Block {
@@ -35,29 +65,37 @@ struct Block {
 
 template <int kWidth, int kRows>
 PF_INLINE void add_block(const Block& block) {
-  typedef float Vector __attribute__((vector_size(kWidth * sizeof(float)), aligned(4), may_alias));
+  using Vector = typename Lanes<kWidth>::Vector;
+  using Stored = typename Lanes<kWidth>::Stored;
+  constexpr int kColumns = columns_for(kWidth);
   Vector sums[kRows * kColumns] = {};
   for (int i = 0; i < block.depth; i += kWidth) {
-#pragma GCC unroll 16
-    for (int j = 0; j < kRows * kColumns; ++j)
-      sums[j] += *reinterpret_cast<const Vector*>(block.a + j / kColumns * block.a_pitch + i) *
-                 *reinterpret_cast<const Vector*>(block.b + j % kColumns * block.depth + i);
+#pragma GCC unroll 8
+    for (int col = 0; col < kColumns; ++col) {
+      // Without `volatile`, GCC loads them again for each row.
+      const Vector weights =
+          *reinterpret_cast<const volatile Stored*>(block.b + col * block.depth + i);
+#pragma GCC unroll 4
+      for (int row = 0; row < kRows; ++row)
+        sums[row * kColumns + col] +=
+            *reinterpret_cast<const Stored*>(block.a + row * block.a_pitch + i) * weights;
+    }
   }
-#pragma GCC unroll 16
-  for (int j = 0; j < kRows * kColumns; ++j) {
-    if (j % kColumns < block.cols)
-      block.sums[j / kColumns * block.sums_pitch + j % kColumns] += lane_sum<kWidth>(sums[j]);
+#pragma GCC unroll 8
+  for (int j = 0; j < kRows * kColumns; j += kQuad) {
+    const int row = j / kColumns, col = j % kColumns;
+    add_lanes<kWidth>(sums + j, block.sums + row * block.sums_pitch + col, block.cols - col);
   }
 }
 
-// Adds `rows` rows, kRows at a time and then fewer.
+// Adds `rows` rows, kRows at a time and then fewer. Four go as two pairs, since a lone row is slow.
 template <int kWidth, int kRows = kMostRows>
 PF_INLINE void add_rows(Block block, int64_t rows) {
-  for (; rows >= kRows; rows -= kRows) {
+  for (; rows >= kRows && !(kRows == 3 && rows == 4); rows -= kRows) {
     add_block<kWidth, kRows>(block);
     block.a += kRows * block.a_pitch, block.sums += kRows * block.sums_pitch;
   }
-  if constexpr (kRows > 1) add_rows<kWidth, kRows / 2>(block, rows);
+  if constexpr (kRows > 1) add_rows<kWidth, kRows - 1>(block, rows);
 }
 
 // Asks for the codes `ahead` bytes on as it goes.
@@ -76,6 +114,8 @@ PF_INLINE void widen_panel(Isa isa, const Matrix& b, int64_t row, int rows, int6
                            float* to) {
   const int8_t* codes = static_cast<const int8_t*>(b.data) + row * b.pitch + col;
   const int count = b.ends_in_zeros ? depth : std::min<int64_t>(depth, b.cols - col);
+  if (count == b.pitch && count == depth)
+    return widen_run<Q>(isa, codes, to, rows * count, rows * count);
   for (int i = 0; i < rows; ++i, codes += b.pitch, to += depth) {
     widen_run<Q>(isa, codes, to, count, rows * b.pitch);
     std::fill(to + count, to + depth, 0);
@@ -84,6 +124,7 @@ PF_INLINE void widen_panel(Isa isa, const Matrix& b, int64_t row, int rows, int6
 
 template <int kWidth>
 PF_INLINE void add_panels(Isa isa, const float* a, int64_t rows, const Matrix& b, float* sums) {
+  constexpr int kColumns = columns_for(kWidth), kDepth = kPanel / kColumns;
   alignas(64) float panel[kPanel];
   const int64_t pitch = round_up(b.cols, kFloatRowStep);
   const int panel_rows = kDepth / std::min<int64_t>(pitch, kDepth) * kColumns;
@@ -103,7 +144,7 @@ PF_INLINE void add_panels(Isa isa, const float* a, int64_t rows, const Matrix& b
   }
 }
 
-// One row has no use for a panel, unless F16C fills it.
+// One long row has no use for a panel, unless F16C fills it.
 template <typename Q>
 PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
   constexpr int kBytesAhead = 4096;
@@ -123,7 +164,7 @@ PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
 
 void sum_float_products(const float* a, int64_t rows, const Matrix& b, float* sums) {
   const Isa isa = active_isa();
-  if (rows == 1 && b.cols >= 4 * kLine && !widens_with_f16c(b.dtype, isa)) {
+  if (rows == 1 && b.cols >= 16 * kLine && !widens_with_f16c(b.dtype, isa)) {
     const auto* codes = static_cast<const int8_t*>(b.data);
     return dispatch_code(b.dtype, [&](auto code) {
       vectorised([&] {
@@ -135,7 +176,8 @@ void sum_float_products(const float* a, int64_t rows, const Matrix& b, float* su
   std::fill_n(sums, rows * b.rows, 0);
   if (b.cols == 0) return;
   if (isa == Isa::Avx512) return vectorised([&] { add_panels<16>(Isa::Avx512, a, rows, b, sums); });
-  vectorised([&] { add_panels<8>(isa, a, rows, b, sums); });
+  if (isa == Isa::Avx2) return vectorised([&] { add_panels<8>(Isa::Avx2, a, rows, b, sums); });
+  add_panels<4>(isa, a, rows, b, sums);
 }
 
 }  // namespace pf::cpu

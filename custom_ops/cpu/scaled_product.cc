@@ -24,18 +24,16 @@ bool widens_to_bfloat16(const Product& p) {
   return (is_float8(p.a.dtype) || p.a.dtype == DType::BFloat16) && has_bfloat16_gemm();
 }
 
-// Without VNNI, each integer sum ends by adding up a vector's lanes, which short ones cannot repay.
-// Float32 holds them exactly.
+// Integer sums have a high fixed cost, which short ones cannot repay. Float32 holds them exactly.
 bool sums_as_integers(const Product& p) {
-  const int64_t least_depth = p.m() < 32 ? 64 : 128;
-  return p.a.dtype == DType::Int8 && (has_exact_int8_gemm() || p.k() >= least_depth);
+  return p.a.dtype == DType::Int8 && p.k() >= (has_exact_int8_gemm() ? 32 : 128);
 }
 
 // For a few rows, packing the weights costs more than it gains. But each sum then ends by adding up
 // a vector's lanes.
 bool should_stream(const Product& p) {
-  if (sums_as_integers(p)) return p.k() == 0 || (p.m() <= 4 && p.k() >= 64);
-  return p.k() == 0 || p.m() <= std::min<int64_t>(p.k() / 32, widens_to_bfloat16(p) ? 16 : 48);
+  if (sums_as_integers(p)) return p.m() <= (has_exact_int8_gemm() ? 4 : 2) && p.k() >= 64;
+  return p.k() == 0 || p.m() <= std::min<int64_t>(3 + p.k() / 6, widens_to_bfloat16(p) ? 16 : 64);
 }
 
 Matrix rows_from(Matrix matrix, int64_t first, int64_t most) {

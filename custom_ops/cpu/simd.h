@@ -41,6 +41,16 @@ void vectorised(const Body& body) {
   body();
 }
 
+// Picks lanes from `a` followed by `b`.
+template <int... kLane, typename Vector>
+PF_INLINE void shuffle(const Vector& a, const Vector& b, Vector& picked) {
+#ifdef __clang__
+  picked = __builtin_shufflevector(a, b, kLane...);
+#else
+  picked = __builtin_shuffle(a, b, decltype(a < b){kLane...});
+#endif
+}
+
 // Into the second-level cache, which keeps more requests in flight than the first.
 PF_INLINE void prefetch_line(const void* data) { __builtin_prefetch(data, 0, 2); }
 
