@@ -95,14 +95,36 @@ using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
 
 // Some kernels that split the inner axis drop its end where the whole blocks divide evenly among
 // the parts: https://github.com/facebookexperimental/triton/pull/2767
-bool may_drop_terms(const cublasLtMatmulAlgo_t& algorithm, int64_t k) {
+bool may_drop_terms(int32_t parts, int64_t k) {
   constexpr int64_t kBlock = 64;
-  int32_t parts = 0;
-  size_t written;
-  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
-                                             sizeof parts, &written));
   const int64_t left = parts > 1 ? k % (kBlock * parts) : 0;
   return left > 0 && left < std::max<int64_t>(kBlock, parts);
+}
+
+// The same kernel with a nearby count of parts that is safe. The library's next choices can be
+// several times slower.
+Choice with_safe_split(cublasLtHandle_t handle, Descriptors& d,
+                       cublasLtMatmulHeuristicResult_t result, int64_t k) {
+  int32_t parts = 0;
+  size_t written;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&result.algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
+                                             sizeof parts, &written));
+  if (!may_drop_terms(parts, k)) return result;
+  const int32_t most = 2 * parts + 3;
+  int32_t safe = parts;
+  while (may_drop_terms(safe, k)) --safe;
+  if (2 * safe <= parts) {
+    for (safe = parts; safe <= most && may_drop_terms(safe, k);) ++safe;
+    if (safe > most) return {};
+  }
+  cublasLtMatmulAlgo_t algorithm = result.algo;
+  check(cublasLtMatmulAlgoConfigSetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &safe,
+                                             sizeof safe));
+  const cublasStatus_t status = cublasLtMatmulAlgoCheck(handle, &d.operation, &d.b, &d.a, &d.out,
+                                                        &d.out, &algorithm, &result);
+  result.algo = algorithm;
+  const bool runs = status == CUBLAS_STATUS_SUCCESS && result.workspaceSize <= kWorkspaceBytes;
+  return runs ? Choice{result} : Choice{};
 }
 
 // The heuristic's first safe answer, never a timed one, so that results are the same from run to
@@ -130,7 +152,7 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
     check(status);
     for (int i = 0; i < found; ++i) {
-      if (!may_drop_terms(results[i].algo, p.k())) return results[i];
+      if (const Choice safe = with_safe_split(handle, d, results[i], p.k())) return safe;
     }
   }
   return {};
