@@ -20,14 +20,15 @@ struct Params : NormBackward {
   PF_INLINE int tensors() const { return d_sum.data ? 3 : 2; }
 };
 
-template <typename Tile, bool kDrops>
+// Dropout and misaligned tensors need kGeneral, whose code slows the usual case.
+template <typename Tile, bool kGeneral>
 __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
     norm_backward_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
   using Sums = RowSums<Acc, true>;
   __shared__ typename Sums::Shared shared;
   Tile tile(p.plan);
-  RowQueue queue(p.plan, tile, p.tensors());
+  RowQueue<Tile, kGeneral> queue(p.plan, tile, p.tensors());
   Sums sums(p.plan, shared, tile.is_segment());
   const Acc inverse_width = 1 / static_cast<Acc>(p.width);
   typename Tile::Values weight, d_weight = {}, d_bias = {};
@@ -70,7 +71,7 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
       queue.template read<false>(2, p.d_sum.dtype,
                                  [&](int pack, int i, Acc d_sum) { dx[pack][i] += d_sum; });
     if (p.d_residual.data) tile.write(p.d_residual, row, dx);
-    if constexpr (kDrops) tile.drop(p.dropout, row, dx);
+    if (kGeneral && p.dropout.seed) tile.drop(p.dropout, row, dx);
     if (p.dx.data) tile.write(p.dx, row, dx);
   };
   await_previous_kernel();
@@ -96,8 +97,8 @@ void norm_backward(Context& context, const NormBackward& problem) {
                        p.width);
     dispatch_tile<Acc, kPack>(p.plan, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
-      const auto kernel =
-          p.dropout.seed ? norm_backward_kernel<Tile, true> : norm_backward_kernel<Tile, false>;
+      const auto kernel = p.dropout.seed || !aligned ? norm_backward_kernel<Tile, true>
+                                                     : norm_backward_kernel<Tile, false>;
       p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
       choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
       p.partials = context.scratch<Acc>(2 * p.plan.teams * p.width);

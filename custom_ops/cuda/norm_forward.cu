@@ -59,7 +59,7 @@ PF_DEVICE Pair<Acc> merged(const Pair<Acc>* parts, Acc total, const Size& size, 
 }
 
 // read(tensor, buffer, use) gives the values of a row, and scale(x) applies the parameters.
-template <bool kDrops, typename Tile, typename Sums, typename Read, typename Scale>
+template <bool kMayDrop, typename Tile, typename Sums, typename Read, typename Scale>
 PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int64_t row,
                              const Read& read, const Scale& scale) {
   using Acc = typename Tile::Acc;
@@ -68,7 +68,7 @@ PF_DEVICE void normalise_row(const Params& p, const Tile& tile, Sums& sums, int6
             epsilon = kIsDouble ? p.epsilon : p.epsilon_32;
   typename Tile::Values x;
   read(0, p.x, [&](int pack, int i, Acc value) { x[pack][i] = value; });
-  if constexpr (kDrops) tile.drop(p.dropout, row, x);
+  if (kMayDrop && p.dropout.seed) tile.drop(p.dropout, row, x);
   if (p.residual.data) {
     read(1, p.residual, [&](int pack, int i, Acc value) { x[pack][i] += value; });
     tile.template write<true>(p.sum, row, x);
@@ -122,14 +122,15 @@ __global__ void __launch_bounds__(512, 2) single_row_kernel(const __grid_constan
 constexpr int max_threads(int packs) { return packs < 4 ? 512 : 384; }
 
 // Many rows for each group, where the parameters are costly to read: they stay in registers.
-template <typename Tile, bool kDrops>
+// Dropout and misaligned tensors need kGeneral, whose code slows the usual case.
+template <typename Tile, bool kGeneral>
 __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
     many_rows_kernel(const __grid_constant__ Params p) {
   using Acc = typename Tile::Acc;
   using Sums = RowSums<Acc, true>;
   __shared__ typename Sums::Shared shared;
   Tile tile(p.plan);
-  RowQueue queue(p.plan, tile, p.tensors());
+  RowQueue<Tile, kGeneral> queue(p.plan, tile, p.tensors());
   Sums sums(p.plan, shared, tile.is_segment());
   typename Tile::Values weight, bias;
   const auto fetch = [&](int64_t row) {
@@ -142,7 +143,7 @@ __global__ void __launch_bounds__(max_threads(Tile::kPacks), 1)
   };
   await_previous_kernel();
   queue.walk(fetch, load_parameters, [&](int64_t row) {
-    normalise_row<kDrops>(
+    normalise_row<kGeneral>(
         p, tile, sums, row,
         [&](int tensor, const Buffer& from, const auto& use) {
           queue.template read<false>(tensor, from.dtype, use);
@@ -175,8 +176,8 @@ void norm_forward(Context& context, const NormForward& problem) {
       }
       if constexpr (Tile::kRagged || Tile::kSegmented) {
         p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
-        const auto kernel =
-            p.dropout.seed ? many_rows_kernel<Tile, true> : many_rows_kernel<Tile, false>;
+        const auto kernel = p.dropout.seed || !aligned ? many_rows_kernel<Tile, true>
+                                                       : many_rows_kernel<Tile, false>;
         choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
         launch_rows(context, kernel, p);
       }

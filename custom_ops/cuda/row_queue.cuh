@@ -26,7 +26,8 @@ inline int threads_with_room(Context& context, int tensors, int packs) {
 
 extern __shared__ uint4 row_slots[];
 
-template <typename Tile>
+// With kShifts it takes tensors that start at any address.
+template <typename Tile, bool kShifts>
 class RowQueue {
  public:
   PF_DEVICE RowQueue(const RowPlan& plan, Tile& tile, int tensors)
@@ -65,7 +66,8 @@ class RowQueue {
   PF_DEVICE void fetch(int tensor, const Buffer& from, int64_t row) const {
     const auto copy = [&](auto zero) {
       const auto* first = tile_.template address<decltype(zero)>(from, row);
-      if (Tile::kRagged && !is_aligned(from.data)) return fetch_shifted(tensor, first, row);
+      if (kShifts && Tile::kRagged && !is_aligned(from.data))
+        return fetch_shifted(tensor, first, row);
       Tile::each_pack([&](int p) {
         if (tile_.has(p))
           __pipeline_memcpy_async(slot(tensor, p), tile_.pack_address(first, p),
