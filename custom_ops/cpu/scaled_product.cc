@@ -26,13 +26,14 @@ bool widens_to_bfloat16(const Product& p) {
 
 // Integer sums have a high fixed cost, which short ones cannot repay. Float32 holds them exactly.
 bool sums_as_integers(const Product& p) {
-  return p.a.dtype == DType::Int8 && p.k() >= (has_exact_int8_gemm() ? 32 : 128);
+  return p.a.dtype == DType::Int8 &&
+         (p.k() >= 128 || (has_exact_int8_gemm() && p.k() > 0 && p.m() >= 8));
 }
 
 // For a few rows, packing the weights costs more than it gains. But each sum then ends by adding up
 // a vector's lanes.
 bool should_stream(const Product& p) {
-  if (sums_as_integers(p)) return p.m() <= (has_exact_int8_gemm() ? 4 : 2) && p.k() >= 64;
+  if (sums_as_integers(p)) return p.m() <= 2;
   return p.k() == 0 || p.m() <= std::min<int64_t>(3 + p.k() / 6, widens_to_bfloat16(p) ? 16 : 64);
 }
 
