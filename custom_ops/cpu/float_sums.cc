@@ -144,15 +144,14 @@ PF_INLINE void add_panels(Isa isa, const float* a, int64_t rows, const Matrix& b
   }
 }
 
-// One long row has no use for a panel, unless F16C fills it.
-template <typename Q>
+// One long row by int8 weights has no use for a panel.
 PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
   constexpr int kBytesAhead = 4096;
   alignas(64) float sums[kLine] = {};
   const auto add = [&](int64_t first, int lanes) {
     prefetch_line(codes + first + kBytesAhead);
 #pragma omp simd
-    for (int i = 0; i < lanes; ++i) sums[i] += a[first + i] * code_value<Q>(codes[first + i]);
+    for (int i = 0; i < lanes; ++i) sums[i] += a[first + i] * codes[first + i];
   };
   int64_t first = 0;
   for (; first + kLine <= count; first += kLine) add(first, kLine);
@@ -164,13 +163,10 @@ PF_INLINE float dot(const float* a, const int8_t* codes, int64_t count) {
 
 void sum_float_products(const float* a, int64_t rows, const Matrix& b, float* sums) {
   const Isa isa = active_isa();
-  if (rows == 1 && b.cols >= 16 * kLine && !widens_with_f16c(b.dtype, isa)) {
+  if (rows == 1 && b.cols >= 16 * kLine && b.dtype == DType::Int8) {
     const auto* codes = static_cast<const int8_t*>(b.data);
-    return dispatch_code(b.dtype, [&](auto code) {
-      vectorised([&] {
-        for (int64_t col = 0; col < b.rows; ++col)
-          sums[col] = dot<decltype(code)>(a, codes + col * b.pitch, b.cols);
-      });
+    return vectorised([&] {
+      for (int64_t col = 0; col < b.rows; ++col) sums[col] = dot(a, codes + col * b.pitch, b.cols);
     });
   }
   std::fill_n(sums, rows * b.rows, 0);
