@@ -167,19 +167,16 @@ void norm_forward(Context& context, const NormForward& problem) {
                        p.rows, p.width);
     dispatch_tile<decltype(zero), kPack>(p.plan, [&](auto* tile) {
       using Tile = std::decay_t<decltype(*tile)>;
-      if constexpr (!Tile::kRagged) {
-        using Whole = RowTile<typename Tile::Acc, kPack, Tile::kPacks, false, false>;
-        if (p.plan.segments == 1)
-          return launch_rows(
-              context,
-              p.dropout.seed ? single_row_kernel<Whole, true> : single_row_kernel<Whole, false>, p);
-      }
       if constexpr (Tile::kRagged || Tile::kSegmented) {
         p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
         const auto kernel = p.dropout.seed || !aligned ? many_rows_kernel<Tile, true>
                                                        : many_rows_kernel<Tile, false>;
         choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
         launch_rows(context, kernel, p);
+      } else {
+        launch_rows(context,
+                    p.dropout.seed ? single_row_kernel<Tile, true> : single_row_kernel<Tile, false>,
+                    p);
       }
     });
   });

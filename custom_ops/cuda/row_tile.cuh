@@ -229,11 +229,16 @@ class RowTile {
 };
 
 template <typename Acc, int kPack, bool kRagged, int kPacks = max_packs(kRagged), typename Body>
-void dispatch_packs(int packs, const Body& body) {
-  if constexpr (kPack != 2 && kPacks > 1) {
-    if (packs < kPacks) return dispatch_packs<Acc, kPack, kRagged, kPacks - 1>(packs, body);
+void dispatch_packs(const RowPlan& plan, const Body& body) {
+  if constexpr (kPack != 2) {
+    if constexpr (kPacks > 1) {
+      if (plan.packs < kPacks) return dispatch_packs<Acc, kPack, kRagged, kPacks - 1>(plan, body);
+    }
+    if (plan.segments == 1)
+      return body(static_cast<RowTile<Acc, kPack, kPacks, kRagged, false>*>(nullptr));
   }
-  body(static_cast<RowTile<Acc, kPack, kPacks, kRagged, kPacks == max_packs(kRagged)>*>(nullptr));
+  if constexpr (kPacks == max_packs(kRagged))
+    body(static_cast<RowTile<Acc, kPack, kPacks, kRagged, true>*>(nullptr));
 }
 
 // Calls body(tile) with a null pointer to the tile type for this plan. The choices are few, since
@@ -241,9 +246,9 @@ void dispatch_packs(int packs, const Body& body) {
 template <typename Acc, int kPack, typename Body>
 void dispatch_tile(const RowPlan& plan, const Body& body) {
   if constexpr (kPack != 2) {
-    if (!plan.is_ragged) return dispatch_packs<Acc, kPack, false>(plan.packs, body);
+    if (!plan.is_ragged) return dispatch_packs<Acc, kPack, false>(plan, body);
   }
-  dispatch_packs<Acc, kPack, true>(plan.packs, body);
+  dispatch_packs<Acc, kPack, true>(plan, body);
 }
 
 inline bool are_aligned(std::initializer_list<Buffer> inputs) {
