@@ -62,7 +62,8 @@ bool library_uses([[maybe_unused]] OneDnnIsa isa) {
 
 bool gemm(const Gemm<float>& g) {
 #ifdef PF_WITH_ONEDNN
-  return call_onednn(dnnl_sgemm, g);
+  // MKL makes an outer product in half the time.
+  return (g.k == 1 && call_cblas(cblas_sgemm, g)) || call_onednn(dnnl_sgemm, g);
 #else
   return call_cblas(cblas_sgemm, g);
 #endif
