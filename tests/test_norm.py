@@ -100,6 +100,12 @@ def test_many_rows(shape, dtype):
     check(*shape, dtype)
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("shape", [(3, 90001), (87, 11008), (121, 3001), (469, 1090)])
+def test_too_few_rows_to_fill_a_gpu(shape, dtype):
+    check(*shape, dtype)
+
+
 @pytest.mark.parametrize("dtypes", list(itertools.product(MIXABLE, repeat=3)), ids="-".join)
 def test_mixed_types(dtypes):
     check(21, 203, dtypes[0], weight_dtype=dtypes[1], out_dtype=dtypes[2])

@@ -101,6 +101,7 @@ void norm_backward(Context& context, const NormBackward& problem) {
                                                      : norm_backward_kernel<Tile, false>;
       p.plan.bytes_per_thread = queue_bytes_per_thread(p.tensors(), p.plan.packs);
       choose_teams(context, reinterpret_cast<const void*>(kernel), p.plan);
+      spare_column_sums(p.plan);
       p.partials = context.scratch<Acc>(2 * p.plan.teams * p.width);
       launch_rows(context, kernel, p);
     });

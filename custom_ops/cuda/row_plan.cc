@@ -34,6 +34,9 @@ void cut_into_segments(Context& context, const RowLimits& limits, RowPlan& plan)
   plan.published = context.scratch<Pair<double>>(plan.rows * plan.segments);
 }
 
+// A multiple of this count of teams keeps a thread with its columns from row to row.
+int64_t team_step(const RowPlan& plan) { return plan.period / std::gcd(plan.period, plan.groups); }
+
 // The group with the least idle room among those with enough threads. Few rows need more.
 void choose_group(Context& context, const RowLimits& limits, RowPlan& plan) {
   // The ends of a ragged row are costly, and short rows then gain from more threads.
@@ -75,7 +78,7 @@ RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64
 void choose_teams(Context& context, const void* kernel, RowPlan& plan) {
   constexpr int kMostWaves = 4;
   constexpr int kSetUp = 3;  // what a team spends besides its rows, in rows
-  const int64_t most = plan.teams, step = plan.period / std::gcd(plan.period, plan.groups);
+  const int64_t most = plan.teams, step = team_step(plan);
   const int last_size = plan.exchange == Exchange::Cluster ? kMaxCluster : plan.segments;
   int64_t least = INT64_MAX;
   for (RowPlan other = plan; other.segments <= last_size; use_segments(other, other.segments + 1)) {
@@ -88,6 +91,12 @@ void choose_teams(Context& context, const void* kernel, RowPlan& plan) {
       if (time < least) least = time, plan = other;
     }
   }
+}
+
+void spare_column_sums(RowPlan& plan) {
+  constexpr int64_t kWorthASecondRow = 1 << 18;  // values in all
+  if (plan.teams * plan.groups >= plan.rows && plan.rows * plan.width >= kWorthASecondRow)
+    plan.teams = std::min(plan.teams, round_up(ceil_div(plan.teams, 2), team_step(plan)));
 }
 
 }  // namespace pf::cuda

@@ -60,6 +60,9 @@ RowPlan plan_rows(Context& context, const RowLimits& limits, int64_t rows, int64
 // teams, and the size of a cluster, that leave the least of the GPU idle.
 void choose_teams(Context& context, const void* kernel, RowPlan& plan);
 
+// Each team writes a row of partial sums. Where they are many, gives no group just a single row.
+void spare_column_sums(RowPlan& plan);
+
 template <typename Params>
 void launch_rows(Context& context, void (*kernel)(Params), Params& params) {
   launch(context, kernel, params.plan.launch(), params);
