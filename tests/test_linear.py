@@ -186,7 +186,7 @@ def test_gelu_is_the_tanh_form_in_fused_linear_activation_alone():
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_enough_tiles_to_fill_a_gpu(activation, transposed, dtype):
     check(
-        1400, 72, 2040, dtype, activation, activation != "silu", (False, transposed), (0, 0, 1, 0)
+        1400, 392, 2104, dtype, activation, activation != "silu", (False, transposed), (0, 0, 1, 0)
     )
 
 
@@ -199,6 +199,7 @@ def test_enough_tiles_to_fill_a_gpu(activation, transposed, dtype):
         ((13, 1032, 8200), "bfloat16", None),
         ((7, 264, 40008), "float16", "relu"),
         ((8, 4000, 2112), "bfloat16", "silu"),
+        ((2, 9001, 264), "float16", "gelu"),
     ],
 )
 def test_few_rows_by_a_large_weight(sizes, dtype, activation, transposed):
@@ -217,10 +218,18 @@ def test_a_long_sum_keeps_its_last_terms(sizes):
         assert_equal(out, np.full((m, n), 8))
 
 
+@pytest.mark.parametrize("size", [1, 600])
+def test_zero_times_infinity_in_an_outer_product(size):
+    zeros, infinities = np.zeros((size, 1)), np.full((size, 1), np.inf)
+    for x, w in [(zeros, infinities.T), (infinities, zeros.T)]:
+        assert np.isnan(pf.fused_linear(tensor(x, "float32"), tensor(w, "float32")).numpy()).all()
+
+
+@pytest.mark.parametrize("k", [8, 392])
 @pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
-def test_activations_over_their_whole_range_in_a_large_product(activation):
-    z = rounded([*np.linspace(-12, 12, 2036), -6e4, 6e4, np.inf, np.nan], "float16")
-    x, w = (tensor(np.zeros(shape), "float16") for shape in [(1400, 8), (8, 2040)])
+def test_activations_over_their_whole_range_in_a_large_product(activation, k):
+    z = rounded([*np.linspace(-12, 12, 2100), -6e4, 6e4, np.inf, np.nan], "float16")
+    x, w = (tensor(np.zeros(shape), "float16") for shape in [(1400, k), (k, 2104)])
     out = pf.fused_linear(x, w, tensor(z, "float16"), activation=activation)
     with np.errstate(invalid="ignore"):
         assert_close(out[-1], reference.activate(z, activation)[0], "float16", scale=0.1)

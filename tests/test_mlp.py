@@ -73,14 +73,14 @@ def test_random_sizes(sizes, dtype, activation, biases, offset):
 @pytest.mark.parametrize("activation", EVERY_ACTIVATION)
 @pytest.mark.parametrize("dtype", HALVES)
 def test_enough_tiles_to_fill_a_gpu(dtype, activation):
-    check((1400, 72, 2040, 88), dtype, activation)
+    check((1400, 392, 2104, 88), dtype, activation)
 
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_many_tiles_and_a_wide_output(dtype, activation):
-    check((1400, 16, 2040, 2056), dtype, activation)
+    check((1400, 16, 2104, 2056), dtype, activation)
 
 
 @pytest.mark.parametrize("activation", ["silu", "swiglu"])
@@ -93,7 +93,7 @@ def test_few_rows_and_odd_sizes(sizes, dtype, activation):
 @pytest.mark.parametrize("activation", ["gelu_tanh", "swiglu"])
 @pytest.mark.parametrize("trained", [*itertools.combinations(range(5), 1), (0, 3)])
 @pytest.mark.parametrize(
-    "sizes", [(5, 7, 9, 3), pytest.param((1400, 8, 2040, 8), marks=pytest.mark.cuda)]
+    "sizes", [(5, 7, 9, 3), pytest.param((1400, 8, 2104, 8), marks=pytest.mark.cuda)]
 )
 def test_frozen_inputs(sizes, trained, activation):
     check(sizes, "bfloat16", activation, frozen=set(range(5)) - set(trained))

@@ -101,8 +101,19 @@ bool may_drop_terms(int32_t parts, int64_t k) {
   return left > 0 && left < std::max<int64_t>(kBlock, parts);
 }
 
-// The same kernel with a nearby count of parts that is safe. The library's next choices can be
-// several times slower.
+// Fewer parts, unless that halves them; then somewhat more.
+std::optional<int32_t> nearby_safe_split(int32_t parts, int64_t k) {
+  for (int32_t fewer = parts - 1; 2 * fewer > parts; --fewer) {
+    if (!may_drop_terms(fewer, k)) return fewer;
+  }
+  for (int32_t more = parts + 1; more <= 2 * parts + 3; ++more) {
+    if (!may_drop_terms(more, k)) return more;
+  }
+  return {};
+}
+
+// The same kernel with a count of parts that is safe. The library's next choices can be several
+// times slower.
 Choice with_safe_split(cublasLtHandle_t handle, Descriptors& d,
                        cublasLtMatmulHeuristicResult_t result, int64_t k) {
   int32_t parts = 0;
@@ -110,16 +121,11 @@ Choice with_safe_split(cublasLtHandle_t handle, Descriptors& d,
   check(cublasLtMatmulAlgoConfigGetAttribute(&result.algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
                                              sizeof parts, &written));
   if (!may_drop_terms(parts, k)) return result;
-  const int32_t most = 2 * parts + 3;
-  int32_t safe = parts;
-  while (may_drop_terms(safe, k)) --safe;
-  if (2 * safe <= parts) {
-    for (safe = parts; safe <= most && may_drop_terms(safe, k);) ++safe;
-    if (safe > most) return {};
-  }
+  const std::optional<int32_t> safe = nearby_safe_split(parts, k);
+  if (!safe) return {};
   cublasLtMatmulAlgo_t algorithm = result.algo;
-  check(cublasLtMatmulAlgoConfigSetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &safe,
-                                             sizeof safe));
+  check(cublasLtMatmulAlgoConfigSetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &*safe,
+                                             sizeof *safe));
   const cublasStatus_t status = cublasLtMatmulAlgoCheck(handle, &d.operation, &d.b, &d.a, &d.out,
                                                         &d.out, &algorithm, &result);
   result.algo = algorithm;
@@ -166,6 +172,13 @@ bool cublaslt_takes_scales(const Product& p) {
   };
   return CUBLAS_VERSION >= 120900 && cublasLtGetVersion() >= 120900 && is_float8(p.a.dtype) &&
          fits(p.a_scales) && fits(p.b_scales);
+}
+
+// Its GELU is the tanh form, precise enough for halves only.
+bool cublaslt_applies_activation(const Product& p) {
+  if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
+  return (p.activation == Activation::None || p.activation == Activation::Relu) &&
+         !p.preactivation.data;
 }
 
 bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "cuda/column_sums.h"
+#include "cuda/cublaslt.h"
 #include "cuda/hopper/products.h"
 #include "cuda/kernels.h"
 #include "cuda/padding.h"
@@ -35,14 +36,27 @@ int64_t tile_count(const Product& p, int columns) {
   return round_up(ceil_div(p.m(), kTileRows), 2) * ceil_div(p.n(), columns);
 }
 
-// cuBLASLt has many tiles to choose from, and wins unless ours keep the GPU busy.
-bool suits_halves(const Context& context, const Product& p) {
+constexpr double kNearlyFull = 0.9;
+
+// cuBLASLt has many tiles to choose from, and wins unless the result fills this share of ours, in
+// whole waves.
+bool suits_halves(const Context& context, const Product& p, double share) {
   if (!is_half(p.a.dtype) || p.k() == 0 || !has_aligned_rows(p.a) || !has_aligned_rows(p.b) ||
       !has_whole_vectors(p.n(), p.a.dtype))
     return false;
   const int multiprocessors = device_of(context).multiprocessors;
   const int64_t tiles = tile_count(p, kHalfTileColumns);
-  return p.m() * p.n() >= 0.7 * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
+  return p.m() * p.n() >= share * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
+}
+
+bool suits_activation(const Context& context, const Product& p) {
+  constexpr int64_t kEpilogueSteps = 384;  // the inner steps behind which our epilogue hides
+  if (cublaslt_applies_activation(p))
+    return p.activation == Activation::GeluTanh && p.k() >= kEpilogueSteps &&
+           suits_halves(context, p, kNearlyFull);
+  if (p.preactivation.data) return suits_halves(context, p, kNearlyFull);
+  // The pass that we save takes about as long as that epilogue.
+  return suits_halves(context, p, std::max(0.5, kNearlyFull * p.k() / (p.k() + kEpilogueSteps)));
 }
 
 // The kernel is slow to start, and for many rows a pass that expands the weights costs less.
@@ -65,9 +79,7 @@ Kernel* kernel_for(const Context& context, const Product& p) {
     return p.k() <= kShallow || is_one_wave ? int8_shallow : int8_deep;
   }
   if (p.a.dtype == DType::Float8E4M3) return is_half(p.out.dtype) ? e4m3 : nullptr;
-  const bool is_free_in_cublaslt = p.activation == Activation::None ||
-                                   (p.activation == Activation::Relu && !p.preactivation.data);
-  if (is_free_in_cublaslt || !suits_halves(context, p)) return nullptr;
+  if (!suits_activation(context, p)) return nullptr;
   if (p.a.dtype == DType::Float16) return p.b.transposed ? float16_transposed : float16;
   return p.b.transposed ? bfloat16_transposed : bfloat16;
 }
@@ -109,7 +121,8 @@ void multiply_on_hopper(Context& context, const Product& product) {
 
 std::optional<Matrix> product_activation_grad(Context& context, const ProductGrad& p) {
   if (p.activation == Activation::None || !fits(context, p.source) ||
-      !suits_halves(context, p.source) || !p.source.b.transposed || !is_aligned(p.saved.data))
+      !suits_halves(context, p.source, kNearlyFull) || !p.source.b.transposed ||
+      !is_aligned(p.saved.data))
     return {};
   const int64_t rows = p.dy.rows, cols = p.dy.cols;
   const Matrix dz{context.allocate({rows, p.z_cols()}, p.dy.dtype), rows, p.z_cols(), p.z_cols()};

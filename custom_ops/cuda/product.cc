@@ -47,13 +47,6 @@ void pad_operands(Context& context, Product& p) {
   p.b = padded(context, p.b, k, n, p.b.dtype);
 }
 
-// The library's GELU is the tanh form, precise enough for halves only.
-bool library_applies_activation(const Product& p) {
-  if (p.activation == Activation::GeluTanh) return is_half(p.out.dtype);
-  return (p.activation == Activation::None || p.activation == Activation::Relu) &&
-         !p.preactivation.data;
-}
-
 // What the other routes cost, as the arithmetic that the streaming kernel does in that time. The
 // figures are fitted to the times of random shapes on an H100.
 struct StreamLimits {
@@ -63,9 +56,10 @@ struct StreamLimits {
 };
 
 StreamLimits stream_limits(const Context& context, const Product& p) {
-  if (!p.is_scaled())
-    return {p.b.transposed ? 8 : 4, library_applies_activation(p) ? 0x1p23 : 0x1p25, 4096};
   const int parts = most_stream_parts(context);
+  if (!p.is_scaled())
+    return {p.b.transposed ? 8 : 4, cublaslt_applies_activation(p) ? 0x1p23 : 0x1p25,
+            (has_aligned_rows(p.a) ? 1 : parts) * 4096};
   if (p.a.dtype == DType::Float32) return {96, 0x1p26, parts * 8192};
   const int copies = p.n() * size_of(p.out.dtype) % kVectorBytes ? 2 : 1;
   if (p.a.dtype == DType::Int8) return {32, copies * 0x1p28, INT64_MAX};
@@ -111,10 +105,11 @@ void multiply_floats(Context& context, const Product& product) {
   Matrix& z = rest.from = in_place ? out : aligned_matrix(context, p.m(), p.n(), out.dtype);
   if (in_place && p.preactivation.data) z.data = p.preactivation.data;
 
-  // The library's GELU is slow on unaligned rows.
+  // The library's GELU is slow on unaligned rows of halves.
   const bool fusible = (has_aligned_rows(p.a) && has_aligned_rows(p.b) && has_aligned_rows(z)) ||
-                       p.activation == Activation::None || p.activation == Activation::Relu;
-  if (fusible && in_place && library_applies_activation(p) &&
+                       !is_half(z.dtype) || p.activation == Activation::None ||
+                       p.activation == Activation::Relu;
+  if (fusible && in_place && cublaslt_applies_activation(p) &&
       cublaslt_multiply(context, p, out.pitch))
     return;
 
