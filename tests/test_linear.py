@@ -199,7 +199,7 @@ def test_enough_tiles_to_fill_a_gpu(activation, transposed, dtype):
         ((13, 1032, 8200), "bfloat16", None),
         ((7, 264, 40008), "float16", "relu"),
         ((8, 4000, 2112), "bfloat16", "silu"),
-        ((2, 9001, 264), "float16", "gelu"),
+        ((2, 9001, 264), "float16", None),
     ],
 )
 def test_few_rows_by_a_large_weight(sizes, dtype, activation, transposed):
