@@ -218,6 +218,14 @@ def test_a_long_sum_keeps_its_last_terms(sizes):
         assert_equal(out, np.full((m, n), 8))
 
 
+@pytest.mark.parametrize("rows", [1, 255, 256, 257, 512, 513])
+def test_the_bias_gradient_counts_every_row_once(rows):
+    x, w = tensor(np.ones((rows, 2)), "float32"), tensor(np.ones((2, 1030)), "float32")
+    bias, dy = tensor(np.zeros(1030), "float32", True), np.arange(rows * 1030).reshape(rows, -1) % 7
+    pf.fused_linear(x, w, bias).backward(tensor(dy, "float32"))
+    assert_equal(bias.grad, dy.sum(0))
+
+
 @pytest.mark.parametrize("size", [1, 600])
 def test_zero_times_infinity_in_an_outer_product(size):
     zeros, infinities = np.zeros((size, 1)), np.full((size, 1), np.inf)

@@ -8,30 +8,34 @@
 namespace pf::cpu {
 
 // Each thread adds rows into its own T values, which carry over into double every few hundred rows.
+// Memory is first touched when it is needed, since few wide rows cost less than clearing it.
 template <typename T>
 class ColumnSums {
  public:
   ColumnSums(Context& context, int threads, int64_t width)
       : threads_(threads),
         width_(width),
+        rows_added_(context, threads, 1, 1),
         recent_(context, threads, 1, width),
-        totals_(context, threads, 1, width) {
-    for (int thread = 0; thread < threads; ++thread) std::fill_n(totals_(thread, 0), width, 0.0);
+        carried_(context, threads, 1, width) {
+    for (int thread = 0; thread < threads; ++thread) *rows_added_(thread, 0) = 0;
   }
 
   // Calls add(from, to, sums) for runs of rows that make up [begin, end).
   template <typename Add>
   PF_INLINE void add_rows(int thread, int64_t begin, int64_t end, const Add& add) const {
-    constexpr int64_t kRowsPerCarry = 256;
+    int64_t& added = *rows_added_(thread, 0);
     T* recent = recent_(thread, 0);
-    double* totals = totals_(thread, 0);
-    const int64_t width = width_;
-
-    for (int64_t row = begin; row < end; row += kRowsPerCarry) {
-      std::fill_n(recent, width, T{0});
-      add(row, std::min(end, row + kRowsPerCarry), recent);
-#pragma omp simd
-      for (int64_t i = 0; i < width; ++i) totals[i] += recent[i];
+    double* carried = carried_(thread, 0);
+    while (begin < end) {
+      if (added % kRowsPerCarry == 0) {
+        if (added == kRowsPerCarry) std::fill_n(carried, width_, 0.0);
+        if (added > 0) add_run(recent, carried, width_);
+        std::fill_n(recent, width_, T{0});
+      }
+      const int64_t rows = std::min(end - begin, kRowsPerCarry - added % kRowsPerCarry);
+      add(begin, begin + rows, recent);
+      begin += rows, added += rows;
     }
   }
 
@@ -39,22 +43,40 @@ class ColumnSums {
   void write(Buffer to, int64_t first, int64_t count) const {
     if (!to.data) return;
     parallel_for(threads_for(count, count * threads_), count, [&](int, int64_t begin, int64_t end) {
-      double* totals = totals_(0, 0) + first;
-      for (int thread = 1; thread < threads_; ++thread) {
-        const double* more = totals_(thread, 0) + first;
-        for (int64_t i = begin; i < end; ++i) totals[i] += more[i];
-      }
-      T* sums = recent_(0, 0) + first;
-      std::copy(totals + begin, totals + end, sums + begin);
-      write_run(sums + begin, to.advanced(begin), end - begin);
+      vectorised([&] {
+        for (int64_t col = begin; col < end; col += kRun)
+          write_totals(to.advanced(col), first + col, std::min(kRun, end - col));
+      });
     });
   }
 
  private:
+  static constexpr int64_t kRowsPerCarry = 256, kRun = 1024;
+
+  template <typename Term>
+  static PF_INLINE void add_run(const Term* terms, double* sums, int64_t count) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; ++i) sums[i] += terms[i];
+  }
+
+  PF_INLINE void write_totals(Buffer to, int64_t first, int64_t count) const {
+    alignas(64) double totals[kRun];
+    alignas(64) T rounded[kRun];
+    std::fill_n(totals, count, 0.0);
+    for (int thread = 0; thread < threads_; ++thread) {
+      const int64_t added = *rows_added_(thread, 0);
+      if (added > kRowsPerCarry) add_run(carried_(thread, 0) + first, totals, count);
+      if (added > 0) add_run(recent_(thread, 0) + first, totals, count);
+    }
+    std::copy_n(totals, count, rounded);
+    write_run(rounded, to, count);
+  }
+
   const int threads_;
   const int64_t width_;
+  Spares<int64_t> rows_added_;
   Spares<T> recent_;
-  Spares<double> totals_;
+  Spares<double> carried_;
 };
 
 }  // namespace pf::cpu
