@@ -56,6 +56,17 @@ void widen_block(const Matrix& from, int64_t col, int64_t cols, T* to, int64_t p
   }
 }
 
+// Rows of `pitch` values that end in zeros.
+template <typename T>
+void widen_and_pad(const Matrix& from, T* to, int64_t pitch) {
+  parallel_for(
+      threads_for(from.rows, from.rows * pitch), from.rows, [&](int, int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row)
+          std::fill(to + row * pitch + from.cols, to + (row + 1) * pitch, 0);
+        widen_block(rows_from(from, begin, end - begin), 0, from.cols, to + begin * pitch, pitch);
+      });
+}
+
 // It asks for the weights to come as it goes.
 constexpr int64_t kBytesAhead = 4096;
 
@@ -85,13 +96,16 @@ void stream_weights(const int16_t* a, int64_t rows, int64_t pitch, const Matrix&
 
 template <typename Wide>
 bool sum_widened(const Matrix& a, const Matrix& b, float* sums, Wide* a_spare) {
+  const bool is_wide = a.dtype == kDTypeOf<Wide>;
+  const int64_t a_pitch = is_wide ? a.pitch : std::min(a.pitch, kDepth),
+                b_pitch = std::min(b.pitch, kDepth);
+  Wide* b_spare = is_wide ? a_spare : a_spare + a.rows * a_pitch;
   for (int64_t inner = 0; inner < a.cols; inner += kDepth) {
     const int64_t depth = std::min(kDepth, a.cols - inner);
-    const int64_t a_pitch = std::min(a.pitch, kDepth), b_pitch = std::min(b.pitch, kDepth);
-    Wide* b_spare = a_spare + a.rows * a_pitch;
-    widen_block(a, inner, depth, a_spare, a_pitch);
+    if (!is_wide) widen_block(a, inner, depth, a_spare, a_pitch);
     widen_block(b, inner, depth, b_spare, b_pitch);
-    if (!gemm(Gemm<Wide>{false, true, a.rows, b.rows, depth, a_spare, a_pitch, b_spare, b_pitch,
+    const Wide* rows = is_wide ? static_cast<const Wide*>(a.data) + inner : a_spare;
+    if (!gemm(Gemm<Wide>{false, true, a.rows, b.rows, depth, rows, a_pitch, b_spare, b_pitch,
                          inner > 0 ? 1.f : 0.f, sums, b.rows}))
       return false;
   }
@@ -150,10 +164,7 @@ bool multiply_tiles(Context& context, const Product& p) {
                                                                        m * pitch);
   for (int64_t col = 0; col < n; ++col) columns(0, 0)[col] = p.b_scales[col];
   const float* bias = read_parameter(p.bias, n, 0.f, columns(0, 1));
-  if (streams && k > 0) {
-    std::fill_n(few_rows(0, 0), m * pitch, 0);
-    widen_block(p.a, 0, k, few_rows(0, 0), pitch);
-  }
+  if (streams && k > 0) widen_and_pad(p.a, few_rows(0, 0), pitch);
   const Spares<Sum> tiles(context, threads, 1, height * width);
   const Spares<Wide> operands(context, threads, widens, (height + width) * depth);
 
