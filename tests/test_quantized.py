@@ -233,7 +233,7 @@ def test_fp8_on_a_paddle_without_it():
 @pytest.mark.skipif(IS_PADDLE_2, reason="this Paddle has no FP8")
 @pytest.mark.parametrize("rows", [1, 2, 9])
 @pytest.mark.parametrize("code", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
-@pytest.mark.parametrize("k", [256, 279])
+@pytest.mark.parametrize("k", [256, 279, 1024])
 @pytest.mark.usefixtures("on_cpu")
 def test_every_fp8_code_as_a_weight(rows, code, k):
     codes = np.arange(256, dtype=np.uint8)
