@@ -49,12 +49,18 @@ bool suits_halves(const Context& context, const Product& p, double share) {
   return p.m() * p.n() >= share * round_up(tiles, multiprocessors) * kTileRows * kHalfTileColumns;
 }
 
+// For an epilogue with several results. The pass that it saves costs more beyond the cache.
+double share_in_training(const Product& p) {
+  constexpr int64_t kCachedValues = 12 << 20;
+  return p.m() * p.n() > kCachedValues ? 0.8 : kNearlyFull;
+}
+
 bool suits_activation(const Context& context, const Product& p) {
   constexpr int64_t kEpilogueSteps = 384;  // the inner steps behind which our epilogue hides
   if (cublaslt_applies_activation(p))
     return p.activation == Activation::GeluTanh && p.k() >= kEpilogueSteps &&
            suits_halves(context, p, kNearlyFull);
-  if (p.preactivation.data) return suits_halves(context, p, kNearlyFull);
+  if (p.preactivation.data) return suits_halves(context, p, share_in_training(p));
   // The pass that we save takes about as long as that epilogue.
   return suits_halves(context, p, std::max(0.5, kNearlyFull * p.k() / (p.k() + kEpilogueSteps)));
 }
@@ -121,7 +127,7 @@ void multiply_on_hopper(Context& context, const Product& product) {
 
 std::optional<Matrix> product_activation_grad(Context& context, const ProductGrad& p) {
   if (p.activation == Activation::None || !fits(context, p.source) ||
-      !suits_halves(context, p.source, kNearlyFull) || !p.source.b.transposed ||
+      !suits_halves(context, p.source, share_in_training(p.source)) || !p.source.b.transposed ||
       !is_aligned(p.saved.data))
     return {};
   const int64_t rows = p.dy.rows, cols = p.dy.cols;
