@@ -68,10 +68,10 @@ StreamLimits stream_limits(const Context& context, const Product& p) {
 }
 
 bool suits_streaming(const Context& context, const Product& p) {
-  constexpr int kResultCost = 256;  // in multiply-adds
+  constexpr int kResultCost = 256, kRowCost = 4096;  // in multiply-adds
   const auto [rows, launches, longest_sum] = stream_limits(context, p);
   const double m = p.m(), n = p.n(), k = p.k();
-  return m * n * (k + kResultCost) <= rows * k * n + launches &&
+  return m * (n * (k + kResultCost) + kRowCost) <= rows * k * n + launches &&
          (k <= longest_sum || n >= (p.is_scaled() ? 512 : 2048)) && can_stream_weights(context, p);
 }
 
