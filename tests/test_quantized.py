@@ -127,6 +127,8 @@ def test_rows_of_zeros_and_of_tiny_values(code):
         pytest.param(11, 20_003, 33, marks=pytest.mark.cuda),
         pytest.param(700, 1100, 1001, marks=pytest.mark.cuda),
         pytest.param(1500, 70, 2504, marks=pytest.mark.cuda),
+        pytest.param(40_000, 20, 62, marks=pytest.mark.cuda),
+        pytest.param(600, 4112, 201, marks=pytest.mark.cuda),
         pytest.param(250, 9000, 608, marks=pytest.mark.cuda),
         pytest.param(250, 9000, 601, marks=pytest.mark.cuda),
     ],

@@ -74,9 +74,10 @@ void multiply_scaled(Context& context, const Product& p) {
     refuse("cuBLASLt has no ", p.a.dtype, " kernel for a product of ", Shape{m, p.k(), p.n()},
            " on this GPU", integers ? "" : "; FP8 needs compute capability 8.9 or later");
   };
-  // The odd columns go apart, so that only their weights are copied.
-  sum_columns(0, p.n() - p.n() % kColumnStep);
-  sum_columns(p.n() - p.n() % kColumnStep, p.n() % kColumnStep);
+  // Apart, the odd columns spare a copy of the other weights, and cost another pass over `a`.
+  const int64_t uncopied = m < p.n() ? p.n() - p.n() % kColumnStep : 0;
+  sum_columns(0, uncopied);
+  sum_columns(uncopied, p.n() - uncopied);
   if (is_final) return;
   switch (p.out.dtype) {
     case DType::Int32: return scale_sums<int32_t>(context, p, sums);
