@@ -218,6 +218,16 @@ def test_a_long_sum_keeps_its_last_terms(sizes):
         assert_equal(out, np.full((m, n), 8))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_small_result_counts_every_term_once(dtype, transposed, rng):
+    for m, k, n in np.geomspace((2, 8, 8), (20, 30_000, 100), 60, dtype=int):
+        x, weight = rng.integers(-1, 2, (m, k)), rng.integers(-1, 2, (k, n))
+        stored = tensor(weight.T if transposed else weight, dtype)
+        out = pf.fused_linear(tensor(x, dtype), stored, transpose_weight=transposed)
+        assert_equal(out, x.astype(float) @ weight)
+
+
 @pytest.mark.parametrize("rows", [1, 255, 256, 257, 512, 513])
 def test_the_bias_gradient_counts_every_row_once(rows):
     x, w = tensor(np.ones((rows, 2)), "float32"), tensor(np.ones((2, 1030)), "float32")

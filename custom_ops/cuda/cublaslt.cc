@@ -4,8 +4,11 @@
 #include <cublasLt.h>
 
 #include <array>
+#include <cmath>
 #include <optional>
+#include <vector>
 
+#include "cuda/cublaslt_splits.h"
 #include "cuda/memo.h"
 #include "cuda/padding.h"
 #include "cuda/runtime.h"
@@ -93,33 +96,20 @@ struct Descriptors {
 
 using Choice = std::optional<cublasLtMatmulHeuristicResult_t>;
 
-// Some kernels that split the inner axis drop its end where the whole blocks divide evenly among
-// the parts: https://github.com/facebookexperimental/triton/pull/2767
-bool may_drop_terms(int32_t parts, int64_t k) {
-  constexpr int64_t kBlock = 64;
-  const int64_t left = parts > 1 ? k % (kBlock * parts) : 0;
-  return left > 0 && left < std::max<int64_t>(kBlock, parts);
-}
-
-// Fewer parts, unless that halves them; then somewhat more.
-std::optional<int32_t> nearby_safe_split(int32_t parts, int64_t k) {
-  for (int32_t fewer = parts - 1; 2 * fewer > parts; --fewer) {
-    if (!may_drop_terms(fewer, k)) return fewer;
-  }
-  for (int32_t more = parts + 1; more <= 2 * parts + 3; ++more) {
-    if (!may_drop_terms(more, k)) return more;
-  }
-  return {};
+int32_t setting(const cublasLtMatmulHeuristicResult_t& result,
+                cublasLtMatmulAlgoConfigAttributes_t attribute) {
+  int32_t value = 0;
+  size_t written;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&result.algo, attribute, &value, sizeof value,
+                                             &written));
+  return value;
 }
 
 // The same kernel with a count of parts that is safe. The library's next choices can be several
 // times slower.
 Choice with_safe_split(cublasLtHandle_t handle, Descriptors& d,
                        cublasLtMatmulHeuristicResult_t result, int64_t k) {
-  int32_t parts = 0;
-  size_t written;
-  check(cublasLtMatmulAlgoConfigGetAttribute(&result.algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, &parts,
-                                             sizeof parts, &written));
+  const int32_t parts = setting(result, CUBLASLT_ALGO_CONFIG_SPLITK_NUM);
   if (!may_drop_terms(parts, k)) return result;
   const std::optional<int32_t> safe = nearby_safe_split(parts, k);
   if (!safe) return {};
@@ -133,9 +123,30 @@ Choice with_safe_split(cublasLtHandle_t handle, Descriptors& d,
   return runs ? Choice{result} : Choice{};
 }
 
-// The heuristic's first safe answer, never a timed one, so that results are the same from run to
+// The heuristic's order, except where it is known to be several times off.
+Choice first_sound(const std::vector<cublasLtMatmulHeuristicResult_t>& results, const Product& p,
+                   int64_t out_pitch) {
+  constexpr int32_t kSlowToStart = 42;  // Hopper's kernel for unaligned halves: 18 microseconds
+  constexpr int64_t kSmallResult = 2048;
+  const bool are_aligned = has_aligned_rows(p.a) && has_aligned_rows(p.b) &&
+                           has_aligned_rows({p.out, p.m(), p.n(), out_pitch});
+  const bool is_small = p.m() > 1 && p.m() * p.n() <= kSmallResult;
+  const auto time = [&](const auto& result) -> double {
+    if (!are_aligned && setting(result, CUBLASLT_ALGO_CONFIG_ID) == kSlowToStart) return INFINITY;
+    return is_small ? split_sum_time(setting(result, CUBLASLT_ALGO_CONFIG_SPLITK_NUM), p.k()) : 0;
+  };
+  double least = INFINITY;
+  for (const auto& result : results) least = std::min(least, time(result));
+  for (const auto& result : results) {
+    if (time(result) <= 2 * least) return result;
+  }
+  return {};
+}
+
+// Among the heuristic's safe answers, and never by timing, so that results are the same from run to
 // run.
-Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& p) {
+Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& p,
+                        int64_t out_pitch) {
   cublasLtMatmulPreferenceOpaque_t preference;
   check(cublasLtMatmulPreferenceInit(&preference));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
@@ -157,9 +168,12 @@ Choice choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Product& 
                                        &preference, results.size(), results.data(), &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
     check(status);
+    std::vector<cublasLtMatmulHeuristicResult_t> safe_results;
     for (int i = 0; i < found; ++i) {
-      if (const Choice safe = with_safe_split(handle, d, results[i], p.k())) return safe;
+      if (const Choice safe = with_safe_split(handle, d, results[i], p.k()))
+        safe_results.push_back(*safe);
     }
+    if (const Choice choice = first_sound(safe_results, p, out_pitch)) return choice;
   }
   return {};
 }
@@ -197,7 +211,7 @@ bool cublaslt_multiply(Context& context, const Product& p, int64_t out_pitch) {
                    cuda_type(p.out.dtype), compute, epilogue_of(p), !p.a_scales.data, p.m(), p.n(),
                    p.k(), p.a.transposed, p.b.transposed, p.a.pitch, p.b.pitch, out_pitch,
                    alignment_of(p.a.data), alignment_of(p.b.data), alignment_of(p.out.data)},
-                  [&] { return choose_algorithm(handle, d, p); });
+                  [&] { return choose_algorithm(handle, d, p, out_pitch); });
   if (!choice) return false;
 
   static constexpr float kFloats[] = {1, 0};
