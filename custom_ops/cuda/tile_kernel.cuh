@@ -150,7 +150,7 @@ class TileThread {
 
 // As many as leave each thread the registers that it needs: a spill costs more than a block gains.
 constexpr int resident_tile_blocks(bool backward, bool staged, bool plain) {
-  return backward ? 3 - staged : staged ? 2 : plain ? 5 : 4;
+  return staged ? 4 : backward ? 3 : plain ? 5 : 4;
 }
 
 template <typename T, bool kBackward, bool kStaged, bool kPlain>

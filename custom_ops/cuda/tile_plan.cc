@@ -51,7 +51,7 @@ class TileShape {
     // Whole cache lines for every operand come first; more where rows start anywhere in a line.
     if (staged) {
       const bool is_ragged = plan_.axes[0].extent % (1 << pack_bits) != 0;
-      grow(0, line_bits + is_ragged * (p.is_backward() ? 1 : 2));
+      grow(0, line_bits + (is_ragged && !p.is_backward()));
     } else {
       grow(0, line_bits - 1);
       grow_evenly(0, line_bits);
@@ -157,12 +157,12 @@ void describe_operand(TilePlan& t, const Elementwise& p, const TileWalk& walk, S
   operand.access = slot == p.summed ? Access::kSummed : access_of(t, slot, deal->pack_axis);
 }
 
-// Enough blocks for several waves, so that they even out; but a part of a sum must be worth
-// storing.
+// Enough blocks for several waves, so that they even out; but once the GPU is half full, a part of
+// a sum must be worth storing.
 void share_steps(TilePlan& t, const TileWalk& walk, const Device& device, unsigned summed) {
-  constexpr int64_t kThreadsPerMultiprocessor = 1024, kTermsWorthAPart = 64, kWavesOfASum = 2;
+  constexpr int64_t kThreadsPerMultiprocessor = 1024, kTermsWorthAPart = 128, kWavesOfASum = 2;
   const int64_t per_wave = device.multiprocessors * kThreadsPerMultiprocessor / t.launch.block.x;
-  const int64_t waves = ceil_div(walk.groups * walk.steps, per_wave);
+  const int64_t tiles = walk.groups * walk.steps, waves = ceil_div(tiles, per_wave);
   // Steps share a block's set-up, which costs least where the plan is simplest.
   int64_t steps = std::min<int64_t>(ceil_div(waves, 2), t.any_staged ? kMostSteps
                                                         : t.plain    ? 2
@@ -172,7 +172,10 @@ void share_steps(TilePlan& t, const TileWalk& walk, const Device& device, unsign
     for (int a = 0; a < walk.rank; ++a)
       terms *=
           summed >> walk.axes[a].origin & 1 ? std::min(walk.axes[a].tile, walk.axes[a].extent) : 1;
-    steps = std::max(ceil_div(waves, kWavesOfASum), ceil_div(kTermsWorthAPart, terms));
+    steps = std::max(ceil_div(waves, kWavesOfASum),
+                     std::min(ceil_div(kTermsWorthAPart, terms), ceil_div(2 * tiles, per_wave)));
+    const int second_launch = t.plain ? 3 : 1;  // in steps
+    if (walk.steps <= steps + second_launch) steps = walk.steps;
   }
   t.parts = Divider(ceil_div(walk.steps, steps));
   t.steps = walk.steps;

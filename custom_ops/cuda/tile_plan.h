@@ -10,9 +10,9 @@
 
 namespace pf::cuda {
 
-// Staged tiles need whole cache lines along two axes, but backward needs the registers more.
+// The warps of a staged tile wait for each other, and backward has room for few of them.
 constexpr int most_tile_threads(bool staged, bool backward) {
-  return staged && !backward ? 512 : 256;
+  return staged && backward ? 128 : 256;
 }
 
 // A pack for each thread, and at most as much for gaps. A staged operand takes turns with two.
