@@ -166,7 +166,8 @@ bool multiply_tiles(Context& context, const Product& p) {
   const float* bias = read_parameter(p.bias, n, 0.f, columns(0, 1));
   if (streams && k > 0) widen_and_pad(p.a, few_rows(0, 0), pitch);
   const Spares<Sum> tiles(context, threads, 1, height * width);
-  const Spares<Wide> operands(context, threads, widens, (height + width) * depth);
+  const int64_t widened_rows = (p.a.dtype == kDTypeOf<Wide> ? 0 : height) + width;
+  const Spares<Wide> operands(context, threads, widens, widened_rows * depth);
 
   std::atomic<bool> succeeded{true};
   parallel_for(threads, down * across, [&](int thread, int64_t begin, int64_t end) {
