@@ -237,8 +237,9 @@ def test_the_bias_gradient_counts_every_row_once(rows):
 
 
 @pytest.mark.parametrize("size", [1, 600])
-def test_zero_times_infinity_in_an_outer_product(size):
-    zeros, infinities = np.zeros((size, 1)), np.full((size, 1), np.inf)
+@pytest.mark.parametrize("k", [1, 32, 33])
+def test_zero_times_infinity_in_a_short_sum(size, k):
+    zeros, infinities = np.zeros((size, k)), np.full((size, k), np.inf)
     for x, w in [(zeros, infinities.T), (infinities, zeros.T)]:
         assert np.isnan(pf.fused_linear(tensor(x, "float32"), tensor(w, "float32")).numpy()).all()
 

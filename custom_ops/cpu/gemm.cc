@@ -58,12 +58,21 @@ bool library_uses([[maybe_unused]] OneDnnIsa isa) {
 #endif
 }
 
+// oneDNN takes up to five times as long for short sums with a wide result. But MKL has its fast
+// kernels only on Intel's processors; on others it wins just the outer product.
+[[maybe_unused]] bool suits_mkl(const Gemm<float>& g) {
+#ifdef __x86_64__
+  constexpr int64_t kShortSum = 32;
+  if (__builtin_cpu_is("intel")) return g.k <= kShortSum;
+#endif
+  return g.k == 1;
+}
+
 }  // namespace
 
 bool gemm(const Gemm<float>& g) {
 #ifdef PF_WITH_ONEDNN
-  // MKL makes an outer product in half the time.
-  return (g.k == 1 && call_cblas(cblas_sgemm, g)) || call_onednn(dnnl_sgemm, g);
+  return (suits_mkl(g) && call_cblas(cblas_sgemm, g)) || call_onednn(dnnl_sgemm, g);
 #else
   return call_cblas(cblas_sgemm, g);
 #endif
