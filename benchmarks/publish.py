@@ -14,7 +14,7 @@ from benchmarks.results import PUBLISHED, fingerprint, load
 DOCS = Path(__file__).parents[1] / "docs"
 PANELS = [
     ("sweep-gpu", "PyTorch", "H100, against PyTorch eager"),
-    ("sweep-epyc", "Paddle", "EPYC, 1 thread, against Paddle"),
+    ("sweep-avx2", "Paddle", "AVX2 EPYC, 1 thread, against Paddle"),
     ("sweep-xeon-16", "Paddle", "Xeon, 16 threads, against Paddle"),
 ]
 
